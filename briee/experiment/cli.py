@@ -39,7 +39,7 @@ def main(config_name: str, job: str) -> None:
         _prepare_arguments(get_args_parser().parse_intermixed_args(), config_name)
         task()
     except JobFailed as error:
-        sys.exit(f"error: not every job succeeded, and the report lists them all. The first was {error}")
+        sys.exit(f"error: not every job succeeded. The first to fail was {error}")
     except Exception as error:
         exit_if_explained(error)
         raise

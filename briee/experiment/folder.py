@@ -5,6 +5,7 @@ import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from briee.experiment.checkpoint import load_state, save_state
 from briee.experiment.errors import InputError
-from briee.experiment.settings import differences
+from briee.experiment.settings import Identity
 from briee.experiment.storage import (
     LOCK_NAME,
     discard_partials,
@@ -74,23 +75,32 @@ class RunFolder:
                     (self.path / LOCK_NAME).unlink()
             lock.release()
 
-    def require_same(self, config: Mapping[str, Any]) -> None:
-        """Refuse to mix this configuration's results with another's."""
+    def require_same(self, identity: Identity) -> None:
+        """Refuse to mix this run's results with another's."""
         if not self.started:
             return
-        if (stored := read_json(self.config)) is None:
+        if (stored := self.read_config()) is None:
             raise InputError(f"{self.path} holds results but no config.json; choose another folder")
-        if changed := differences(stored["config"], config):
+        if changed := stored.differences(identity):
             raise InputError(
                 f"{self.path} holds a different run: {', '.join(changed)}; choose another folder"
             )
 
-    def write_config(self, config: Mapping[str, Any], origin: Mapping[str, Any]) -> str:
+    def read_config(self) -> Identity | None:
+        if (stored := read_json(self.config)) is None:
+            return None
+        try:
+            return Identity(stored["config"], stored["choices"], stored["derived"], stored.get("inputs", {}))
+        except KeyError as error:
+            raise InputError(f"{self.config} lacks the key {error}") from None
+
+    def write_config(self, identity: Identity) -> str:
         """Store the configuration, and return the identifier that the run keeps across resumes."""
-        stored = read_json(self.config) if self.started else None
-        run_id = stored["id"] if stored else uuid.uuid4().hex[:12]
-        write_json(self.config, {"id": run_id, **origin, "config": config})
-        return run_id
+        content = {"id": uuid.uuid4().hex[:12], **asdict(identity)}
+        if self.started and (stored := read_json(self.config)):
+            content |= {"id": stored["id"], "inputs": stored.get("inputs", {})}
+        write_json(self.config, content)
+        return content["id"]
 
     def write_status(self, state: str, **details: str) -> None:
         write_json(self.status, {"state": state, **details})

@@ -14,8 +14,9 @@ from tqdm import tqdm
 from briee.experiment import storage
 from briee.experiment.errors import InputError
 from briee.experiment.folder import RunFolder, is_final, reached_goal
+from briee.experiment.inputs import input_digests
 from briee.experiment.interrupts import Interrupts
-from briee.experiment.settings import flatten, whole_number
+from briee.experiment.settings import Identity, flatten, whole_number
 from briee.experiment.tracker import MODES, Tracker
 
 _HEADLINES = ("return", "coverage", "epsilon")  # the numbers that the progress bar shows
@@ -25,8 +26,8 @@ _WORK_PER_CHECKPOINT = 40  # times the last one's cost: under 5% of a run, even 
 class Record:
     """A context manager over one run folder, or over memory alone if `folder` is None.
 
-    `config` identifies the run: a folder that holds another is refused. `group` names the sweep, for W&B.
-    Reports label runs by `choices`, each config group's option, and ignore the keys `derived` from others.
+    `config` and the input files that it names identify the run: a folder that holds another is refused.
+    `choices` and `derived` are as in `Identity`, and `group` names the sweep, for W&B.
     """
 
     def __init__(
@@ -55,7 +56,7 @@ class Record:
         self.interrupts = Interrupts()
         self._files = None if self.folder is None else RunFolder(self.folder)
         self._tracker = Tracker(tracker_mode, self.folder or Path(), self.config, group)
-        self._origin = {"choices": choices or {}, "derived": derived}
+        self._identity = Identity(self.config, choices or {}, derived, input_digests(self.config))
         self._progress = progress
         self._bar: tqdm | None = None
         self._budget: int | None = None
@@ -92,7 +93,7 @@ class Record:
             size = saved["metrics_bytes"] if saved else 0
             self.history = self._files.read_rows(size)
             self._require_room(budget, self._episodes)
-            run_id = self._files.write_config(self.config, self._origin)
+            run_id = self._files.write_config(self._identity)
             self._files.write_status("running")
             self._files.roll_back(size)
             self._tracker.start(run_id, self.history)
@@ -175,7 +176,7 @@ class Record:
             return
         with suppress(OSError):  # the disk may be what failed
             if not self._files.started:
-                self._files.write_config(self.config, self._origin)
+                self._files.write_config(self._identity)
             self._files.write_status(
                 "failed" if isinstance(error, Exception) else "interrupted",
                 error=message or f"{type(error).__name__}: {error}",
@@ -187,7 +188,7 @@ class Record:
         return self.history[-1]["episodes"] if self.history else 0
 
     def _read_outcome(self, files: RunFolder) -> None:
-        files.require_same(self.config)
+        files.require_same(self._identity)
         summary = storage.read_json(files.summary)
         if summary is None:
             return

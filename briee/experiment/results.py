@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +28,7 @@ class Run:
     config: dict[str, Any] = field(default_factory=dict)  # by dotted key
     choices: dict[str, str] = field(default_factory=dict)
     derived: Sequence[str] = ()
+    inputs: Mapping[str, str] = field(default_factory=dict)
     summary: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -61,6 +62,7 @@ def find_runs(root: Path) -> list[Run]:
         subfolders[:] = sorted(name for name in subfolders if name != "wandb" and not name.startswith("."))
         if {LOCK_NAME, "status.json", "summary.json"} & set(names):
             runs.append(_read_run(RunFolder(Path(folder))))
+    _tell_edited_files_apart(runs)
     _mark_repeats(runs)
     return runs
 
@@ -107,13 +109,14 @@ def _varies(runs: Sequence[Run], key: str) -> bool:
 
 def _read_run(files: RunFolder) -> Run:
     try:
-        stored = read_json(files.config)
+        stored = files.read_config()
         if stored is None:
             return Run(
                 files.path, "unfinished", "it has no config.json: it is starting, or was killed as it did"
             )
         run = Run(files.path, "unfinished", "it is still running, or was killed")
-        run.config, run.choices, run.derived = flatten(stored["config"]), stored["choices"], stored["derived"]
+        run.config, run.choices = flatten(stored.config), dict(stored.choices)
+        run.derived, run.inputs = stored.derived, stored.inputs
         summary = read_json(files.summary)
         if summary and is_final(summary, whole_number(run.config.get("stop.episodes", summary["budget"]))):
             run.state, run.note, run.summary = "finished", "", summary
@@ -126,6 +129,15 @@ def _read_run(files: RunFolder) -> Run:
         return Run(files.path, "unreadable", str(error))
     except KeyError as error:
         return Run(files.path, "unreadable", f"its files lack the key {error}")
+
+
+def _tell_edited_files_apart(runs: Sequence[Run]) -> None:
+    """Where runs read different content from one path, add its digest to their setting."""
+    reads = [(run, key) for run in runs for key in run.inputs if key in run.settings]
+    for of_path in grouped(reads, lambda read: read[0].settings[read[1]]).values():
+        if len({run.inputs[key] for run, key in of_path}) > 1:
+            for run, key in of_path:
+                run.settings[key] += f"@{run.inputs[key][:8]}"
 
 
 def _mark_repeats(runs: Sequence[Run]) -> None:

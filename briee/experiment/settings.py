@@ -1,6 +1,7 @@
 """Which settings make two runs the same experiment."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 _ABSENT = "(absent)"
@@ -30,11 +31,26 @@ def may_change(key: str) -> bool:
     return key == "stop.episodes" or key.partition(".")[0] in ("tracker", "checkpoint")
 
 
-def differences(stored: Mapping[str, Any], given: Mapping[str, Any]) -> list[str]:
-    """A phrase for each key that forbids resuming the `stored` run with the `given` configuration."""
-    old, new = flatten(stored), flatten(given)
-    return [
-        f"{key} was {old.get(key, _ABSENT)} and is now {new.get(key, _ABSENT)}"
-        for key in sorted(old.keys() | new.keys())
-        if not may_change(key) and old.get(key, _ABSENT) != new.get(key, _ABSENT)
-    ]
+@dataclass(frozen=True)
+class Identity:
+    """What `config.json` says of a run."""
+
+    config: Mapping[str, Any]
+    choices: Mapping[str, str] = field(default_factory=dict)  # each config group's option
+    derived: Sequence[str] = ()  # the keys whose values refer to other keys
+    inputs: Mapping[str, str] = field(default_factory=dict)  # each input file's digest, by its key
+
+    def differences(self, given: "Identity") -> list[str]:
+        """A phrase for each reason not to resume this run as the `given` one."""
+        old, new = flatten(self.config), flatten(given.config)
+        keys = [
+            f"{key} was {old.get(key, _ABSENT)} and is now {new.get(key, _ABSENT)}"
+            for key in sorted(old.keys() | new.keys())
+            if not may_change(key) and old.get(key, _ABSENT) != new.get(key, _ABSENT)
+        ]
+        return keys or [
+            f"the file {key}={old[key]} "
+            + ("has changed since the run began" if key in given.inputs else "can no longer be read")
+            for key, digest in self.inputs.items()
+            if given.inputs.get(key) != digest
+        ]
