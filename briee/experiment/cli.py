@@ -7,7 +7,7 @@ import math
 import os
 import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
@@ -19,7 +19,7 @@ from briee.experiment.errors import InputError, JobFailed
 from briee.experiment.keys import check_keys
 from briee.experiment.messages import exit_if_explained, explain
 from briee.experiment.overrides import job_folder, options, parse, spell
-from briee.experiment.sources import PACKAGE, SHIPPED, config_loader
+from briee.experiment.sources import PACKAGE, SHIPPED, config_loader, job_choices
 from briee.experiment.workers import stop_workers, worker_count
 
 
@@ -72,26 +72,23 @@ def _prepare_arguments(arguments: argparse.Namespace, config_name: str) -> None:
     """Check the keys, and rewrite `sys.argv` as Hydra needs it."""
     if arguments.config_path is not None:
         raise InputError("use --config-dir for your own files: --config-path would drop the built-in ones")
-    with config_loader(arguments.config_dir) as loader:
-        overrides = [parse(loader, word, sweeping=arguments.multirun) for word in arguments.overrides]
-        swept = {override.key_or_group for override in overrides if override.is_sweep_override()}
-        OmegaConf.register_new_resolver(
-            "job_folder", functools.partial(job_folder, swept=swept), replace=True
-        )
-        OmegaConf.register_new_resolver("group_options", _group_options, replace=True)
-        if (overrides or arguments.config_name) and not arguments.shell_completion:
-            check_keys(loader, arguments.config_name or config_name, config_name, overrides)
-        words = [spell(loader, override) for override in overrides]
-        jobs = math.prod(len(options(loader, override)) for override in overrides)
+    loader = config_loader(arguments.config_dir)
+    overrides = [parse(loader, word, sweeping=arguments.multirun) for word in arguments.overrides]
+    swept = {override.key_or_group for override in overrides if override.is_sweep_override()}
+    OmegaConf.register_new_resolver("job_folder", functools.partial(job_folder, swept=swept), replace=True)
+    OmegaConf.register_new_resolver("group_options", _group_options, replace=True)
+    if (overrides or arguments.config_name) and not arguments.shell_completion:
+        check_keys(loader, arguments.config_name or config_name, config_name, overrides)
+    words = [spell(loader, override) for override in overrides]
+    jobs = math.prod(len(options(loader, override)) for override in overrides)
     if jobs > 1 and "hydra/launcher=joblib" in words and find_spec("joblib"):
         words.insert(0, f"hydra.launcher.n_jobs={worker_count(jobs)}")  # first, so that the user's own wins
     sys.argv[1:] = [*(word for word in sys.argv[1:] if word not in arguments.overrides), *words]
 
 
-def _group_options(groups: Iterable[str]) -> str:
+def _group_options(choices: Mapping[str, str]) -> str:
     """The help's list of config groups. Hydra's own would mix those of both packages."""
     return "\n".join(
         f"  {group}: {', '.join(sorted(path.stem for path in (SHIPPED / group).glob('*.yaml')))}"
-        for group in sorted(groups)
-        if not group.startswith("hydra/")
+        for group in sorted(job_choices(choices))
     )

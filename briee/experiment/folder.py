@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from briee.experiment.checkpoint import load_state, save_state
+from briee.experiment.defaults import completed
 from briee.experiment.errors import InputError
 from briee.experiment.settings import Identity
 from briee.experiment.storage import (
@@ -81,7 +82,7 @@ class RunFolder:
             return
         if (stored := self.read_config()) is None:
             raise InputError(f"{self.path} holds results but no config.json; choose another folder")
-        if changed := stored.differences(identity):
+        if stored.differences(identity) and (changed := completed(stored).differences(completed(identity))):
             raise InputError(
                 f"{self.path} holds a different run: {', '.join(changed)}; choose another folder"
             )

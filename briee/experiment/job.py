@@ -4,7 +4,6 @@ import functools
 import gc
 import importlib
 import os
-import re
 import shlex
 import signal
 import sys
@@ -23,12 +22,12 @@ from briee.experiment.errors import JobFailed
 from briee.experiment.folder import GOALS, reached_goal
 from briee.experiment.messages import exit_if_explained, explain
 from briee.experiment.record import Record
-from briee.experiment.settings import flatten
+from briee.experiment.settings import referring_keys
 from briee.experiment.shared_keys import SharedKeys
+from briee.experiment.sources import job_choices
 from briee.experiment.workers import claim_gpu, prepare_process
 
 _SHOWN = ("return", "optimal_return", "phi_star", "epsilon")
-_REFERENCE = re.compile(r"\$\{[\w.]+\}")  # as in ${env.horizon}
 
 
 def run_job(config: DictConfig, job: str) -> None:
@@ -82,10 +81,8 @@ def _run(config: DictConfig, job: str, hydra: HydraConf, sweep: str | None) -> R
         tracker_mode=config.tracker.mode,
         progress=sweep is None,
         checkpoint_seconds=config.checkpoint.seconds,
-        choices={
-            group: name for group, name in hydra.runtime.choices.items() if not group.startswith("hydra/")
-        },
-        derived=[key for key, value in flatten(unresolved).items() if _REFERENCE.search(str(value))],
+        choices=job_choices(hydra.runtime.choices),
+        derived=referring_keys(unresolved),
         group=sweep,
     )
     with record:

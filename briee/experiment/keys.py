@@ -3,17 +3,15 @@
 import difflib
 import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.types import Override
-from hydra.types import RunMode
-from omegaconf import OmegaConf
 
 from briee.experiment.errors import InputError
 from briee.experiment.overrides import options, selects_option, spell
 from briee.experiment.settings import flatten
-from briee.experiment.sources import SHIPPED
+from briee.experiment.sources import SHIPPED, compose, is_shipped
 
 
 def check_keys(loader: ConfigLoader, root: str, shipped_root: str, overrides: Sequence[Override]) -> None:
@@ -31,16 +29,15 @@ def check_keys(loader: ConfigLoader, root: str, shipped_root: str, overrides: Se
         }
     )
     for words in itertools.product(*(options(loader, override) for override in selections)):
-        selected, choices = _compose(loader, root, [*words, *search_path])
-        own = {
-            group: name for group, name in choices.items() if not (SHIPPED / group / f"{name}.yaml").exists()
-        }
+        selected, choices = compose(loader, root, [*words, *search_path])
+        own = {group: name for group, name in choices.items() if not is_shipped(group, name)}
         open_nodes = _nodes_with_target(typed)
         if own or root != shipped_root:
             same = [f"{group}={name}" for group, name in choices.items() if (SHIPPED / group).is_dir()]
-            reference, _ = _compose(loader, shipped_root, [*same, *search_path])
+            reference, _ = compose(loader, shipped_root, [*same, *search_path])
             open_nodes |= _check_own_files(selected, reference, own)
         _require_known(typed, selected, open_nodes)
+        _require_kept([item for item in overrides if item not in selections], selected, open_nodes)
         for section in ("stop", "tracker", "checkpoint"):
             if section in typed or not isinstance(selected.get(section, {}), Mapping):
                 raise InputError(f"{section} is a section; set one of its keys, as in {section}.KEY=VALUE")
@@ -59,14 +56,6 @@ def _check_own_files(
     return theirs
 
 
-def _compose(loader: ConfigLoader, root: str, words: list[str]) -> tuple[dict[str, Any], dict[str, str]]:
-    """The job's configuration, and the option chosen for each of its groups."""
-    composed = loader.load_configuration(root, words, RunMode.RUN)
-    config = cast(dict[str, Any], OmegaConf.to_container(composed))
-    choices = config.pop("hydra")["runtime"]["choices"]
-    return config, {group: name for group, name in choices.items() if name and not group.startswith("hydra/")}
-
-
 def _nodes_with_target(keys: Iterable[str]) -> set[str]:
     return {key.removesuffix("._target_") for key in keys if key.endswith("._target_")}
 
@@ -82,6 +71,14 @@ def _require_known(keys: Iterable[str], config: Mapping[str, Any], open_nodes: C
             if not isinstance(node, Mapping) or part not in node:
                 raise InputError(f"unknown key {key}; {_hint(key, config, parent, node)}")
             node = node[part]
+
+
+def _require_kept(overrides: Iterable[Override], config: Mapping[str, Any], open_nodes: set[str]) -> None:
+    """A run without a built-in key would pass for one from before that key was added."""
+    for key in (override.key_or_group for override in overrides if override.is_delete()):
+        theirs = "kwargs" in key.split(".") or key.startswith(tuple(f"{node}." for node in open_nodes))
+        if key.partition(".")[0] in config and not theirs:
+            raise InputError(f"{key} can't be deleted; give it a value")
 
 
 def _hint(key: str, config: Mapping[str, Any], parent: str, node: Any) -> str:

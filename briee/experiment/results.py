@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from briee.experiment.defaults import completed
 from briee.experiment.errors import InputError
 from briee.experiment.folder import RunFolder, is_final, reached_goal
 from briee.experiment.settings import flatten, may_change, whole_number
@@ -48,7 +49,7 @@ class Run:
         """What tells this run's experiment from another: all but seed, device, budget and tracking."""
         ignored = tuple(f"{key}." for key in ("seed", "device", *self.derived))
         chosen = {
-            key: str(value)
+            key: str(int(value) if isinstance(value, float) and value.is_integer() else value)  # 1e2 is 100
             for key, value in self.config.items()
             if not (f"{key}.".startswith(ignored) or may_change(key))
         }
@@ -114,6 +115,7 @@ def _read_run(files: RunFolder) -> Run:
             return Run(
                 files.path, "unfinished", "it has no config.json: it is starting, or was killed as it did"
             )
+        stored = completed(stored)
         run = Run(files.path, "unfinished", "it is still running, or was killed")
         run.config, run.choices = flatten(stored.config), dict(stored.choices)
         run.derived, run.inputs = stored.derived, stored.inputs

@@ -1,10 +1,12 @@
 """Which settings make two runs the same experiment."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 _ABSENT = "(absent)"
+_REFERENCE = re.compile(r"\$\{[\w.]+\}")  # as in ${env.horizon}
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -16,6 +18,11 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def referring_keys(unresolved: Mapping[str, Any]) -> list[str]:
+    """The keys whose values are derived from other keys."""
+    return [key for key, value in flatten(unresolved).items() if _REFERENCE.search(str(value))]
 
 
 def whole_number(value: Any) -> int | None:
@@ -43,10 +50,13 @@ class Identity:
     def differences(self, given: "Identity") -> list[str]:
         """A phrase for each reason not to resume this run as the `given` one."""
         old, new = flatten(self.config), flatten(given.config)
+        # Where both runs derive a key, the keys that it refers to tell them apart.
+        derived = tuple(f"{key}." for key in self.derived if key in given.derived)
         keys = [
             f"{key} was {old.get(key, _ABSENT)} and is now {new.get(key, _ABSENT)}"
             for key in sorted(old.keys() | new.keys())
-            if not may_change(key) and old.get(key, _ABSENT) != new.get(key, _ABSENT)
+            if old.get(key, _ABSENT) != new.get(key, _ABSENT)
+            and not (may_change(key) or (key not in old and f"{key}.".startswith(derived)))
         ]
         return keys or [
             f"the file {key}={old[key]} "

@@ -1,19 +1,20 @@
 """Where Hydra finds configuration files: the shipped ones, then the user's."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
+from typing import Any, cast
 
 import yaml
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins import file_config_source
-from hydra._internal.hydra import Hydra
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_search_path import SearchPathQuery
-from hydra.core.global_hydra import GlobalHydra
 from hydra.plugins.config_source import ConfigResult
+from hydra.types import RunMode
+from omegaconf import OmegaConf
 
 from briee.experiment.errors import InputError
 
@@ -39,19 +40,31 @@ class FileConfigSource(file_config_source.FileConfigSource):
         return result
 
 
-@contextmanager
-def config_loader(config_dir: str | None) -> Iterator[ConfigLoader]:
+def config_loader(config_dir: str | None = None) -> ConfigLoader:
     """A loader with the search path that `hydra.main` will have, for checks that must come before it."""
-    SourcesRegistry.instance().types["file"] = FileConfigSource
     search_path = create_config_search_path(PACKAGE)
+    SourcesRegistry.instance().types["file"] = FileConfigSource
     if config_dir is not None:
         folder = Path(config_dir).resolve()
         _require_visible(folder)
         search_path.prepend("command-line", f"file://{folder}", anchor=SearchPathQuery(provider="schema"))
-    try:
-        yield Hydra.create_main_hydra2("check", search_path).config_loader
-    finally:
-        GlobalHydra.instance().clear()
+    return ConfigLoaderImpl(search_path)
+
+
+def compose(loader: ConfigLoader, root: str, words: list[str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The job's unresolved configuration, and the option chosen for each of its groups."""
+    composed = loader.load_configuration(root, words, RunMode.RUN)
+    config = cast(dict[str, Any], OmegaConf.to_container(composed))
+    return config, job_choices(config.pop("hydra")["runtime"]["choices"])
+
+
+def job_choices(choices: Mapping[str, str | None]) -> dict[str, str]:
+    """Each group's option, leaving out Hydra's own groups."""
+    return {group: name for group, name in choices.items() if name and not group.startswith("hydra/")}
+
+
+def is_shipped(group: str, name: str) -> bool:
+    return (SHIPPED / group / f"{name}.yaml").exists()
 
 
 def _require_visible(folder: Path) -> None:

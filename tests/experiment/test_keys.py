@@ -26,11 +26,11 @@ def compose(tmp_path):
         (tmp_path / name).write_bytes(text.encode())
 
     def compose(*words, root="briee", sweeping=False):
-        with config_loader(str(tmp_path)) as loader:
-            overrides = [parse(loader, word, sweeping=sweeping) for word in words]
-            check_keys(loader, root, "briee", overrides)
-            mode = RunMode.MULTIRUN if sweeping else RunMode.RUN
-            return loader.load_configuration(root, [spell(loader, each) for each in overrides], mode)
+        loader = config_loader(str(tmp_path))
+        overrides = [parse(loader, word, sweeping=sweeping) for word in words]
+        check_keys(loader, root, "briee", overrides)
+        mode = RunMode.MULTIRUN if sweeping else RunMode.RUN
+        return loader.load_configuration(root, [spell(loader, each) for each in overrides], mode)
 
     return compose
 
@@ -48,6 +48,7 @@ def test_a_prefix_changes_nothing(compose, plus):
     [
         (["env={horizn:3}"], {}, "unknown key env.horizn"),
         (["seed.value=3"], {}, "seed has no keys"),
+        (["agent=briee_paper", "~agent.start"], {}, "agent.start can't be deleted"),
         (["stop=3"], {}, "stop is a section"),
         (["agent=null"], {}, "must name one option"),
         (["horizon"], {}, "not of the form key=value"),
