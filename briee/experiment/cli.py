@@ -15,6 +15,7 @@ import hydra
 from hydra._internal.utils import get_args_parser
 from omegaconf import DictConfig, OmegaConf
 
+from briee.experiment import sweep_folder
 from briee.experiment.errors import InputError, JobFailed
 from briee.experiment.keys import check_keys
 from briee.experiment.messages import exit_if_explained, explain
@@ -83,6 +84,8 @@ def _prepare_arguments(arguments: argparse.Namespace, config_name: str) -> None:
     jobs = math.prod(len(options(loader, override)) for override in overrides)
     if jobs > 1 and "hydra/launcher=joblib" in words and find_spec("joblib"):
         words.insert(0, f"hydra.launcher.n_jobs={worker_count(jobs)}")  # first, so that the user's own wins
+    if arguments.multirun and not any(item.key_or_group == "hydra.sweep.dir" for item in overrides):
+        words.append(sweep_folder.OVERRIDE)
     sys.argv[1:] = [*(word for word in sys.argv[1:] if word not in arguments.overrides), *words]
 
 

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Mapping
+from concurrent.futures import BrokenExecutor
 from typing import Any
 
 from hydra.errors import HydraException, InstantiationException, MissingConfigException
@@ -45,6 +46,8 @@ def _describe(error: BaseException, node: str) -> str | None:
             return f"{error.full_key}: {str(error).splitlines()[0]}"
         case MemoryError():
             return f"out of memory. {error}"
+        case BrokenExecutor() if type(error).__name__ == "TerminatedWorkerError":  # joblib is an extra
+            return _dead_worker(str(error))
         case InputError() | OSError():
             return str(error)
     return None
@@ -70,6 +73,19 @@ def _hydra_message(error: HydraException) -> str:
     if word := re.match(r"Ambiguous value for argument '\+*(.+)'", text):
         return f"{word[1]} has several values; add -m to sweep over them, or quote it as text"
     return text.partition("Config search path:")[0]
+
+
+def _dead_worker(text: str) -> str:
+    how = ", ".join(dict.fromkeys(re.findall(r"\w+\(-?\d+\)", text))) or "unknown causes"
+    cause = (
+        "was killed, most likely for lack of memory (fewer hydra.launcher.n_jobs need less)"
+        if "SIGKILL" in how
+        else f"died of {how}"
+    )
+    return (
+        f"a worker {cause}, and joblib stopped the other jobs. Launch again into the same hydra.sweep.dir: "
+        "finished jobs are skipped, and the rest resume from their checkpoints"
+    )
 
 
 def _launcher_hint(group: str) -> str:

@@ -31,6 +31,22 @@ def test_a_killed_sweep_redoes_nothing_that_finished(shell):
     assert [shell.json(f"sweep/seed={seed}/summary.json")["episodes"] for seed in range(12)] == [5] * 12
 
 
+@pytest.mark.parametrize(("number", "cause"), [(signal.SIGKILL, "lack of memory"), (signal.SIGHUP, "SIGHUP")])
+def test_a_killed_worker_is_explained_and_the_printed_folder_resumes(shell, number, cause):
+    words = ("-m", "seed=0,1,2", "hold_at=2", "checkpoint.seconds=0", *JOBLIB)
+    process = shell.start("toy", *words)
+    word = process.stdout.readline().split()[-1]
+    runs = [f"{word.removeprefix('hydra.sweep.dir=')}/hold_at=2,seed={seed}" for seed in range(3)]
+    shell.wait_until(lambda: all(len(shell.rows(run)) == 2 for run in runs[:2]))
+    children = psutil.Process(process.pid).children()
+    next(child for child in children if "LokyProcess-1" in child.cmdline()).send_signal(number)
+    message = process.communicate(timeout=60)[1]
+    assert process.returncode == 1 and cause in message and "resume" in message and "Traceback" not in message
+    (shell.folder / "go").touch()
+    shell.run("toy", *words, word)
+    assert [[row["episodes"] for row in shell.rows(run)] for run in runs] == [[1, 2, 3, 4, 5]] * 3
+
+
 def test_more_seeds_and_budget_reuse_the_folders_but_a_swept_budget_does_not(shell):
     shell.run("toy", "-m", "seed=1", "hydra.sweep.dir=a")
     shell.run("toy", "stop.episodes=7", "seed=0,1", "-m", "hydra.sweep.dir=a")

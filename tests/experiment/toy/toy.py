@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def job(config, record):
         record.log({"episodes": episodes, "return": position, "levels": [1, 2]})
         if config.seed == config.failing_seed:
             raise ZeroDivisionError("planted")
-        while episodes == config.hold_at and not record.interrupted:
+        while episodes == config.hold_at and not (record.interrupted or Path("go").exists()):
             time.sleep(0.02)
         if record.checkpoint_due:
             checkpoint()
