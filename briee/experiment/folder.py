@@ -26,6 +26,8 @@ from briee.experiment.storage import (
 
 _LOCK_SECONDS = 2  # a process that was just killed takes a moment to let go
 _RESULTS = ("metrics.jsonl", "summary.json", "checkpoint.safetensors", "policy.safetensors", "dataset.npz")
+_EXTRAS = ("status.json", "run.png", "coverage.npz", "model.npz", "policy.npz")
+_MOST_NAMED = 8  # another agent or package differs in dozens of keys
 
 GOALS = ("solved", "covered", "certified")
 
@@ -78,14 +80,14 @@ class RunFolder:
 
     def require_same(self, identity: Identity) -> None:
         """Refuse to mix this run's results with another's."""
-        if not self.started:
-            return
         if (stored := self.read_config()) is None:
-            raise InputError(f"{self.path} holds results but no config.json; choose another folder")
-        if stored.differences(identity) and (changed := completed(stored).differences(completed(identity))):
-            raise InputError(
-                f"{self.path} holds a different run: {', '.join(changed)}; choose another folder"
-            )
+            if found := [name for name in (*_RESULTS, *_EXTRAS) if (self.path / name).exists()]:
+                raise InputError(f"{self.path} holds {found[0]} but no config.json; choose another folder")
+        elif self.started and stored.differences(identity):  # only then are today's defaults worth reading
+            changed = completed(stored).differences(completed(identity))
+            more = f", and {len(changed) - _MOST_NAMED} more" if len(changed) > _MOST_NAMED else ""
+            if named := ", ".join(changed[:_MOST_NAMED]):
+                raise InputError(f"{self.path} holds a different run: {named}{more}; choose another folder")
 
     def read_config(self) -> Identity | None:
         if (stored := read_json(self.config)) is None:

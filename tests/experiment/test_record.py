@@ -107,10 +107,13 @@ def test_another_configuration_is_refused_and_changes_nothing(shell, other, mess
     assert shell.snapshot(".") == before
 
 
-def test_results_of_unknown_origin_are_not_overwritten(tmp_path):
-    (tmp_path / "dataset.npz").write_bytes(b"mine")
-    with pytest.raises(InputError, match="holds results but no config.json"):
-        resume(tmp_path)
+@pytest.mark.parametrize("name", ["dataset.npz", "config.json", "status.json", "model.npz"])
+def test_a_file_of_unknown_origin_is_not_overwritten(shell, name):
+    (shell.folder / name).write_text('{"mine": 1}')
+    before = shell.snapshot(".")
+    with pytest.raises(InputError, match=name):
+        resume(shell.folder)
+    assert shell.snapshot(".") == before
 
 
 def test_a_truncated_checkpoint_is_reported_and_the_one_before_survives(tmp_path):
