@@ -7,7 +7,7 @@ import functools
 from dataclasses import replace
 from typing import Any
 
-from briee.experiment.settings import Identity, flatten, referring_keys
+from briee.experiment.settings import Identity, flatten, references
 
 # Dotted key -> the value that does what runs did before the key existed, where that is not its default.
 FORMER: dict[str, Any] = {}
@@ -28,10 +28,11 @@ def completed(run: Identity) -> Identity:
         if key.endswith("._target_") and config.get(key, target) != target
     )
     lacking = [key for key in shipped.config if key not in config and not key.startswith(foreign)]
-    derived = [key for key in lacking if key in shipped.derived and key not in FORMER]
+    derived = {key: shipped.derived[key] for key in lacking if key in shipped.derived and key not in FORMER}
     values = {key: FORMER.get(key, shipped.config[key]) for key in lacking if key not in derived}
+    derived |= {key: expression or shipped.derived.get(key, "") for key, expression in run.derived.items()}
     choices = {**shipped.choices, **run.choices}
-    return replace(run, config=config | values, choices=choices, derived=[*run.derived, *derived])
+    return replace(run, config=config | values, choices=choices, derived=derived)
 
 
 @functools.cache
@@ -42,4 +43,4 @@ def _shipped(root: str, choices: tuple[tuple[str, str], ...]) -> Identity:
     words = [f"{group}={name}" for group, name in choices if is_shipped(group, name)]
     config, options = compose(config_loader(), root, words)
     given = {key: value for key, value in flatten(config).items() if value != "???"}
-    return Identity(given, options, referring_keys(config))
+    return Identity(given, options, references(config))

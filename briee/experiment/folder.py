@@ -93,7 +93,9 @@ class RunFolder:
         if (stored := read_json(self.config)) is None:
             return None
         try:
-            return Identity(stored["config"], stored["choices"], stored["derived"], stored.get("inputs", {}))
+            derived = stored["derived"]  # its expressions are optional, as are the inputs
+            derived = derived if isinstance(derived, dict) else dict.fromkeys(derived, "")
+            return Identity(stored["config"], stored["choices"], derived, stored.get("inputs", {}))
         except KeyError as error:
             raise InputError(f"{self.config} lacks the key {error}") from None
 

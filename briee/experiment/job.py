@@ -22,7 +22,7 @@ from briee.experiment.errors import JobFailed
 from briee.experiment.folder import GOALS, reached_goal
 from briee.experiment.messages import exit_if_explained, explain
 from briee.experiment.record import Record
-from briee.experiment.settings import referring_keys
+from briee.experiment.settings import references
 from briee.experiment.shared_keys import SharedKeys
 from briee.experiment.sources import job_choices
 from briee.experiment.workers import claim_gpu, prepare_process
@@ -82,7 +82,7 @@ def _run(config: DictConfig, job: str, hydra: HydraConf, sweep: str | None) -> R
         progress=sweep is None,
         checkpoint_seconds=config.checkpoint.seconds,
         choices=job_choices(hydra.runtime.choices),
-        derived=referring_keys(unresolved),
+        derived=references(unresolved),
         group=sweep,
     )
     with record:

@@ -4,7 +4,7 @@ import sys
 import tempfile
 import time
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ class Record:
         progress: bool = False,
         checkpoint_seconds: float = 60.0,
         choices: Mapping[str, str] | None = None,
-        derived: Sequence[str] = (),
+        derived: Mapping[str, str] | None = None,
         group: str | None = None,
     ) -> None:
         if tracker_mode not in MODES:
@@ -56,7 +56,7 @@ class Record:
         self.interrupts = Interrupts()
         self._files = None if self.folder is None else RunFolder(self.folder)
         self._tracker = Tracker(tracker_mode, self.folder or Path(), self.config, group)
-        self._identity = Identity(self.config, choices or {}, derived, input_digests(self.config))
+        self._identity = Identity(self.config, choices or {}, derived or {}, input_digests(self.config))
         self._progress = progress
         self._bar: tqdm | None = None
         self._budget: int | None = None

@@ -28,7 +28,7 @@ class Run:
     note: str = ""
     config: dict[str, Any] = field(default_factory=dict)  # by dotted key
     choices: dict[str, str] = field(default_factory=dict)
-    derived: Sequence[str] = ()
+    derived: Mapping[str, str] = field(default_factory=dict)
     inputs: Mapping[str, str] = field(default_factory=dict)
     summary: dict[str, Any] = field(default_factory=dict)
 
@@ -47,11 +47,12 @@ class Run:
     @cached_property
     def settings(self) -> dict[str, str]:
         """What tells this run's experiment from another: all but seed, device, budget and tracking."""
-        ignored = tuple(f"{key}." for key in ("seed", "device", *self.derived))
+        # A derived value may follow the seed, so its expression stands for it.
+        below = tuple(f"{key}." for key in self.derived)
         chosen = {
             key: str(int(value) if isinstance(value, float) and value.is_integer() else value)  # 1e2 is 100
-            for key, value in self.config.items()
-            if not (f"{key}.".startswith(ignored) or may_change(key))
+            for key, value in {**self.config, **self.derived}.items()
+            if not (key in ("seed", "device") or key.startswith(below) or may_change(key))
         }
         return chosen | self.choices
 
@@ -90,7 +91,8 @@ def variants(
             named = [
                 f"{key.removeprefix(f'{group}.')}={run.settings[key]}"
                 for key in present
-                if key in run.settings and (key in varying or (key in always and run.config[key] is not None))
+                if key in run.settings
+                and (key in varying or (key in always and run.config.get(key) is not None))
             ]
             labelled[" ".join([option, *named]).strip() or "unnamed"].append(run)
     return {label: labelled[label] for label in sorted(labelled, key=_natural_order)}
@@ -135,7 +137,9 @@ def _read_run(files: RunFolder) -> Run:
 
 def _tell_edited_files_apart(runs: Sequence[Run]) -> None:
     """Where runs read different content from one path, add its digest to their setting."""
-    reads = [(run, key) for run in runs for key in run.inputs if key in run.settings]
+    reads = [
+        (run, key) for run in runs for key in run.inputs if key in run.settings and key not in run.derived
+    ]
     for of_path in grouped(reads, lambda read: read[0].settings[read[1]]).values():
         if len({run.inputs[key] for run, key in of_path}) > 1:
             for run, key in of_path:

@@ -1,7 +1,7 @@
 """Which settings make two runs the same experiment."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,9 +20,9 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def referring_keys(unresolved: Mapping[str, Any]) -> list[str]:
-    """The keys whose values are derived from other keys."""
-    return [key for key, value in flatten(unresolved).items() if _REFERENCE.search(str(value))]
+def references(unresolved: Mapping[str, Any]) -> dict[str, str]:
+    """The expression of each key that is derived from other keys."""
+    return {key: str(value) for key, value in flatten(unresolved).items() if _REFERENCE.search(str(value))}
 
 
 def whole_number(value: Any) -> int | None:
@@ -44,14 +44,14 @@ class Identity:
 
     config: Mapping[str, Any]
     choices: Mapping[str, str] = field(default_factory=dict)  # each config group's option
-    derived: Sequence[str] = ()  # the keys whose values refer to other keys
+    derived: Mapping[str, str] = field(default_factory=dict)  # see `references`
     inputs: Mapping[str, str] = field(default_factory=dict)  # each input file's digest, by its key
 
     def differences(self, given: "Identity") -> list[str]:
         """A phrase for each reason not to resume this run as the `given` one."""
         old, new = flatten(self.config), flatten(given.config)
-        # Where both runs derive a key, the keys that it refers to tell them apart.
-        derived = tuple(f"{key}." for key in self.derived if key in given.derived)
+        # Where both runs derive a key alike, the keys that it refers to tell them apart.
+        derived = tuple(f"{key}." for key, _ in self.derived.items() & given.derived.items())
         keys = [
             f"{key} was {old.get(key, _ABSENT)} and is now {new.get(key, _ABSENT)}"
             for key in sorted(old.keys() | new.keys())

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from briee.experiment.record import Record
-from briee.experiment.results import Run, find_runs
+from briee.experiment.results import Run, find_runs, variants
 from briee.experiment.statistics import censored_median
 from briee.report import _published, learning_curves
 
@@ -17,7 +17,7 @@ names = itertools.count()
 def store(root, choices, config, summary, rows=(), budget=1000, error=None):
     folder = root / f"run{next(names)}"
     config = config | {"stop": {"episodes": budget}, "noise_seed": config["seed"]}
-    with Record(folder, config, choices=choices, derived=["noise_seed"]) as record:
+    with Record(folder, config, choices=choices, derived={"noise_seed": "${seed}"}) as record:
         record.begin(budget)
         for episodes, value in rows:
             record.log({"episodes": episodes, "return": value})
@@ -69,6 +69,15 @@ def test_a_solved_run_keeps_its_return_until_an_unsolved_one_ends(tmp_path):
     assert (episodes[0], episodes[-1]) == (10, 1000)
     np.testing.assert_array_equal(returns[0], np.where(episodes < 100, 0.25, 1))
     np.testing.assert_array_equal(returns[2], 0.75)
+
+
+def test_runs_that_derive_a_key_in_different_ways_are_different_experiments(shell):
+    shell.run("toy", "-m", "seed=1,2", "goal='1${seed}','2${seed}'", "hydra.sweep.dir=sweep")
+    found = variants(find_runs(shell.folder), "", lambda key: True)
+    assert {label: [(run.config["goal"], run.state) for run in runs] for label, runs in found.items()} == {
+        "goal=1${seed}": [("11", "finished"), ("12", "finished")],
+        "goal=2${seed}": [("21", "finished"), ("22", "finished")],
+    }
 
 
 def test_briees_report_drops_no_run(shell):
