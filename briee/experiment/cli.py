@@ -1,6 +1,5 @@
 """The command line of both packages: Hydra, with keys checked first and user errors reduced to one line."""
 
-import argparse
 import functools
 import inspect
 import math
@@ -19,7 +18,7 @@ from briee.experiment import sweep_folder
 from briee.experiment.errors import InputError, JobFailed
 from briee.experiment.keys import check_keys
 from briee.experiment.messages import exit_if_explained, explain
-from briee.experiment.overrides import job_folder, options, parse, spell
+from briee.experiment.overrides import FOLDER_KEYS, job_folder, options, parse, spell
 from briee.experiment.sources import PACKAGE, SHIPPED, config_loader, job_choices
 from briee.experiment.workers import stop_workers, worker_count
 
@@ -37,7 +36,7 @@ def main(config_name: str, job: str) -> None:
         run_job(config, job)
 
     try:
-        _prepare_arguments(get_args_parser().parse_intermixed_args(), config_name)
+        _prepare_arguments(config_name)
         task()
     except JobFailed as error:
         sys.exit(f"error: not every job succeeded. The first to fail was {error}")
@@ -69,8 +68,11 @@ def _require_accepted(factory: functools.partial, extra: dict[str, Any], key: st
         raise InputError(f"{key} does not fit its _target_: {error}") from error
 
 
-def _prepare_arguments(arguments: argparse.Namespace, config_name: str) -> None:
+def _prepare_arguments(config_name: str) -> None:
     """Check the keys, and rewrite `sys.argv` as Hydra needs it."""
+    arguments, unknown = get_args_parser().parse_known_intermixed_args()
+    if unknown:
+        raise InputError(f"unknown flag {unknown[0]}; keys are given as key=value, and --help lists them")
     if arguments.config_path is not None:
         raise InputError("use --config-dir for your own files: --config-path would drop the built-in ones")
     loader = config_loader(arguments.config_dir)
@@ -84,7 +86,12 @@ def _prepare_arguments(arguments: argparse.Namespace, config_name: str) -> None:
     jobs = math.prod(len(options(loader, override)) for override in overrides)
     if jobs > 1 and "hydra/launcher=joblib" in words and find_spec("joblib"):
         words.insert(0, f"hydra.launcher.n_jobs={worker_count(jobs)}")  # first, so that the user's own wins
-    if arguments.multirun and not any(item.key_or_group == "hydra.sweep.dir" for item in overrides):
+    folders = {item.key_or_group: item.value() for item in overrides if item.key_or_group in FOLDER_KEYS}
+    if empty := [key for key, folder in folders.items() if not folder]:  # an unset shell variable, as a rule
+        raise InputError(f"{empty[0]} is empty; give a folder")
+    if arguments.multirun and "hydra.sweep.dir" not in folders:
+        if folders:
+            raise InputError("a sweep ignores hydra.run.dir; give hydra.sweep.dir")
         words.append(sweep_folder.OVERRIDE)
     sys.argv[1:] = [*(word for word in sys.argv[1:] if word not in arguments.overrides), *words]
 

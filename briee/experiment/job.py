@@ -18,7 +18,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from briee.experiment.errors import JobFailed
+from briee.experiment.errors import InputError, JobFailed
 from briee.experiment.folder import GOALS, reached_goal
 from briee.experiment.messages import exit_if_explained, explain
 from briee.experiment.record import Record
@@ -44,6 +44,7 @@ def run_job(config: DictConfig, job: str) -> None:
 
 def _run_alone(config: DictConfig, job: str, hydra: HydraConf) -> None:
     try:
+        _refuse_sweep_keys(hydra)
         record = _run(config, job, hydra, sweep=None)
     except Exception as error:
         exit_if_explained(error)  # here, before Hydra adds a line of its own
@@ -57,6 +58,15 @@ def _run_alone(config: DictConfig, job: str, hydra: HydraConf) -> None:
     if record.summary and record.summary["interrupted"]:
         print(f"To resume, repeat the command with hydra.run.dir={shlex.quote(str(record.folder))}")
     _obey_signal(record)
+
+
+def _refuse_sweep_keys(hydra: HydraConf) -> None:
+    """Without -m Hydra ignores them, and a job meant for Slurm would run on the login node."""
+    typed = {word.partition("=")[0].lstrip("+") for word in hydra.overrides.hydra}
+    if "hydra/launcher" in typed:
+        raise InputError("hydra/launcher needs -m, even for one job")
+    if "hydra.sweep.dir" in typed and "hydra.run.dir" not in typed:
+        raise InputError("hydra.sweep.dir needs -m; a single run's folder is hydra.run.dir")
 
 
 def _run_in_sweep(config: DictConfig, job: str, hydra: HydraConf) -> None:

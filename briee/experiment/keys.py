@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+import yaml
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.types import Override
 
@@ -84,6 +85,11 @@ def _require_kept(overrides: Iterable[Override], config: Mapping[str, Any], open
 def _hint(key: str, config: Mapping[str, Any], parent: str, node: Any) -> str:
     if not isinstance(node, Mapping):
         return f"{parent} has no keys"
-    if close := difflib.get_close_matches(key, [*config, *flatten(config)], n=1, cutoff=0.8):
-        return f"did you mean {close[0]}?"
-    return f"{parent or 'the top level'} has {', '.join(name for name in node if not name.startswith('_'))}"
+    known, name = [*config, *flatten(config)], key.rpartition(".")[2]
+    files = sorted((SHIPPED / parent).glob("*.yaml")) if parent else []
+    if having := [f"{parent}={file.stem}" for file in files if name in yaml.safe_load(file.read_bytes())]:
+        return f"it comes with {' or '.join(having)}"
+    namesakes = [other for other in known if other.endswith(f".{key}")]
+    if close := namesakes or difflib.get_close_matches(key, known, n=1, cutoff=0.8):
+        return f"did you mean {' or '.join(close)}?"
+    return f"{parent or 'the top level'} has {', '.join(each for each in node if not each.startswith('_'))}"

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -13,16 +14,23 @@ from briee.experiment.errors import InputError
 from briee.experiment.settings import may_change
 from briee.experiment.sources import SHIPPED
 
+FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 _LONGEST_FOLDER_NAME = 120
 
 
 def parse(loader: ConfigLoader, word: str, *, sweeping: bool) -> Override:
     """Read one word. Text that Hydra's grammar lacks, such as an accent in a path, is quoted for it."""
     parser = OverridesParser.create(loader)
+    key, equals, value = word.partition("=")
+    # A shell expands ~ only after a key without dots.
+    value = re.sub(r"(^|,)~(?=/)", lambda match: match[1] + str(Path.home()), value)
+    _refuse_lookalikes(key, value)
     try:
-        return parser.parse_overrides([word])[0]
+        override = parser.parse_overrides([key + equals + value])[0]
+        # Hydra would read the folder 2027_01_02 as the number 20270102.
+        if override.key_or_group not in FOLDER_KEYS or isinstance(override.value(), str):
+            return override
     except HydraException as error:
-        key, equals, value = word.partition("=")
         if not equals or not re.fullmatch(r"[+~]*[\w./@-]+", key, re.ASCII):
             raise InputError(f"{word!r} is not of the form key=value") from error
         if re.match(r"""[\[{'"]|\w+\(.*\)$""", value):  # meant as a list, a mapping, a quote or a function
@@ -30,6 +38,14 @@ def parse(loader: ConfigLoader, word: str, *, sweeping: bool) -> Override:
     parts = value.split(",") if sweeping and not key.startswith("hydra.") else [value]
     quoted = ",".join(QuotedString(part, Quote.single).with_quotes() for part in parts)
     return parser.parse_overrides([f"{key}={quoted}"])[0]
+
+
+def _refuse_lookalikes(key: str, value: str) -> None:
+    """Hydra reads these as text, which an environment would silently take as true."""
+    for part in value.split(","):
+        if part == "None" or (part.lower() in ("no", "off") and "kwargs" in key.split(".")):
+            meant = "null" if part == "None" else "false"
+            raise InputError(f"{key}={part} would be text; write {meant}, or \"{key}='{part}'\" for the text")
 
 
 def selects_option(loader: ConfigLoader, override: Override) -> bool:
@@ -44,6 +60,8 @@ def spell(loader: ConfigLoader, override: Override) -> str:
     A built-in group takes none. A value takes `++`, since `check_keys` has the last word on keys.
     """
     word = str(override.input_line)
+    if override.key_or_group.startswith(("hydra.run.", "hydra.sweep.")):
+        return word.lstrip("+")  # so that Hydra refuses a typo
     if override.is_delete() or override.is_hydra_override():
         return word
     if not selects_option(loader, override):

@@ -60,7 +60,11 @@ def compose(loader: ConfigLoader, root: str, words: list[str]) -> tuple[dict[str
 
 def job_choices(choices: Mapping[str, str | None]) -> dict[str, str]:
     """Each group's option, leaving out Hydra's own groups."""
-    return {group: name for group, name in choices.items() if name and not group.startswith("hydra/")}
+    return {
+        group: name.removesuffix(".yaml")
+        for group, name in choices.items()
+        if name and not group.startswith("hydra/")
+    }
 
 
 def is_shipped(group: str, name: str) -> bool:

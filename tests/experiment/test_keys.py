@@ -49,6 +49,10 @@ def test_a_prefix_changes_nothing(compose, plus):
         (["env={horizn:3}"], {}, "unknown key env.horizn"),
         (["seed.value=3"], {}, "seed has no keys"),
         (["agent=briee_paper", "~agent.start"], {}, "agent.start can't be deleted"),
+        (["horizon=6"], {}, "did you mean env.horizon?"),
+        (["env.id=Taxi-v4"], {}, "it comes with env=gym$"),
+        (["env=gym", "env.kwargs.is_slippery=no"], {}, "would be text; write false"),
+        (["stop.target_return=0.5,None"], {"sweeping": True}, "would be text; write null"),
         (["stop=3"], {}, "stop is a section"),
         (["agent=null"], {}, "must name one option"),
         (["horizon"], {}, "not of the form key=value"),
@@ -62,6 +66,34 @@ def test_a_prefix_changes_nothing(compose, plus):
 def test_mistakes_are_refused(compose, words, options, message):
     with pytest.raises(InputError, match=message):
         compose(*words, **options)
+
+
+@pytest.mark.parametrize("name", ["007", "2027_01_02", "1e-3", "true"])
+def test_a_folder_keeps_the_name_that_was_typed(compose, name):
+    assert compose(f"+hydra.run.dir={name}").hydra.run.dir == name
+
+
+def test_a_tilde_is_the_home_folder(compose, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/zoé b")
+    config = compose("hydra.run.dir=~/runs", "env=gym", "env.kwargs.path=~/a~/b", "env.kwargs.mode='off'")
+    assert config.hydra.run.dir == "/home/zoé b/runs"
+    assert config.env.kwargs == {"path": "/home/zoé b/a~/b", "mode": "off"}
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["--seed", "3"], "unknown flag --seed"),
+        (["hydra.run.dir="], "hydra.run.dir is empty"),
+        (["+hydra.run.dri=a"], "unknown key hydra.run.dri"),
+        (["-m", "hydra.run.dir=a"], "give hydra.sweep.dir"),
+        (["hydra.sweep.dir=a"], "needs -m"),
+        (["hydra/launcher=joblib"], "needs -m"),
+    ],
+)
+def test_a_word_that_hydra_would_ignore_or_misread_is_refused(shell, words, expected):
+    assert expected in shell.refusal("toy", *words)
+    assert not list(shell.folder.iterdir())
 
 
 def test_a_users_own_target_takes_any_argument(compose):
