@@ -29,19 +29,6 @@ _RESULTS = ("metrics.jsonl", "summary.json", "checkpoint.safetensors", "policy.s
 _EXTRAS = ("status.json", "run.png", "coverage.npz", "model.npz", "policy.npz")
 _MOST_NAMED = 8  # another agent or package differs in dozens of keys
 
-GOALS = ("solved", "covered", "certified")
-
-
-def reached_goal(summary: Mapping[str, Any]) -> bool:
-    """Whether more episodes would add nothing to this run."""
-    return any(summary.get(goal) for goal in GOALS)
-
-
-def is_final(summary: Mapping[str, Any], budget: int | None) -> bool:
-    """Whether a stored summary is the answer for this budget. Without a budget, only a goal is final."""
-    spent = budget is not None and budget <= summary["budget"]
-    return reached_goal(summary) or (spent and not summary["interrupted"])
-
 
 class RunFolder:
     """Reads and writes a run's configuration, status, metrics, checkpoint and summary."""

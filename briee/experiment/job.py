@@ -8,7 +8,7 @@ import shlex
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -19,15 +19,13 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from briee.experiment.errors import InputError, JobFailed
-from briee.experiment.folder import GOALS, reached_goal
 from briee.experiment.messages import exit_if_explained, explain
 from briee.experiment.record import Record
 from briee.experiment.settings import references
 from briee.experiment.shared_keys import SharedKeys
 from briee.experiment.sources import job_choices
+from briee.experiment.summary import describe
 from briee.experiment.workers import claim_gpu, prepare_process
-
-_SHOWN = ("return", "optimal_return", "phi_star", "epsilon")
 
 
 def run_job(config: DictConfig, job: str) -> None:
@@ -123,24 +121,10 @@ def _import_job(job: str) -> Callable[[DictConfig, Record], None]:
 
 def _outcome(record: Record) -> str:
     if record.finished is not None:
-        return f"{_result(record.finished)} (already finished)"
+        return f"{describe(record.finished)} (already finished)"
     if record.summary is None:
         raise RuntimeError("the job returned without calling record.finish")
-    return _result(record.summary)
-
-
-def _result(summary: Mapping[str, Any]) -> str:
-    """A run's outcome in one line."""
-    goals = [goal for goal in GOALS if goal in summary]
-    if summary["interrupted"]:
-        outcome = "interrupted"
-    elif reached_goal(summary):
-        outcome = next(goal for goal in reversed(goals) if summary[goal])
-    else:
-        outcome = f"not {goals[-1]}" if goals else "finished"
-    figures = [f"{key} {summary[key]:.6g}" for key in _SHOWN if summary.get(key) is not None]
-    line = f"{outcome} after {summary['episodes']:,} episodes in {summary['seconds']:.1f} s"
-    return f"{line}: {', '.join(figures)}" if figures else line
+    return describe(record.summary)
 
 
 def _obey_signal(record: Record) -> None:

@@ -13,10 +13,11 @@ from tqdm import tqdm
 
 from briee.experiment import storage
 from briee.experiment.errors import InputError
-from briee.experiment.folder import RunFolder, is_final, reached_goal
+from briee.experiment.folder import RunFolder
 from briee.experiment.inputs import input_digests
 from briee.experiment.interrupts import Interrupts
 from briee.experiment.settings import Identity, flatten, whole_number
+from briee.experiment.summary import is_final, reached_goal
 from briee.experiment.tracker import MODES, Tracker
 
 _HEADLINES = ("return", "coverage", "epsilon")  # the numbers that the progress bar shows

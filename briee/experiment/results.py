@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 
 from briee.experiment.defaults import completed
 from briee.experiment.errors import InputError
-from briee.experiment.folder import RunFolder, is_final, reached_goal
+from briee.experiment.folder import RunFolder
 from briee.experiment.settings import flatten, may_change, whole_number
 from briee.experiment.storage import LOCK_NAME, read_json
+from briee.experiment.summary import is_final, reached_goal
 
 Item = TypeVar("Item")
 
@@ -112,8 +113,7 @@ def _varies(runs: Sequence[Run], key: str) -> bool:
 
 def _read_run(files: RunFolder) -> Run:
     try:
-        stored = files.read_config()
-        if stored is None:
+        if (stored := files.read_config()) is None:
             return Run(
                 files.path, "unfinished", "it has no config.json: it is starting, or was killed as it did"
             )
