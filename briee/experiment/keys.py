@@ -51,10 +51,26 @@ def _check_own_files(
     for group, name in own.items():
         if group in selected and group not in reference:
             raise InputError(f"the first line of {group}/{name}.yaml must be: # @package _global_")
+    _require_nested(selected, reference)
     given, shipped = flatten(selected), flatten(reference)
     theirs = {*own, *_nodes_with_target(key for key in given if given[key] != shipped.get(key))}
     _require_known(given, reference, theirs)
     return theirs
+
+
+def _require_nested(given: Mapping[str, Any], shipped: Mapping[str, Any], prefix: str = "") -> None:
+    """Refuse the command line's spellings in a file, where `env.horizon: 6` would set nothing."""
+    for name, value in given.items():
+        key, (section, dot, rest) = f"{prefix}{name}", str(name).partition(".")
+        if dot and section in shipped:
+            raise InputError(f"a file can't set {key} with a dot; indent {rest} below {section}")
+        if isinstance(keys := shipped.get(name), Mapping) and keys:
+            if isinstance(value, Mapping):
+                _require_nested(value, keys, f"{key}.")
+            elif isinstance(value, str) and is_shipped(key, value):
+                raise InputError(f"a file chooses {key}={value} with: defaults: [override /{key}: {value}]")
+            else:
+                raise InputError(f"{key} is a section; indent its keys below it")
 
 
 def _nodes_with_target(keys: Iterable[str]) -> set[str]:

@@ -11,6 +11,10 @@ OWN_FILES = {
     "experiment/clean.yaml": "# @package _global_\nseed: 3\nenv:\n  horizon: 4\n",
     "experiment/windows.yaml": "\ufeff# @package _global_\r\nseed: 3  \r\nenv:\r\n    horizon: 4",
     "experiment/typo.yaml": "# @package _global_\nstop:\n  episode: 4\n",
+    "experiment/dotted.yaml": "# @package _global_\nagent:\n  game.rounds: 4\n",
+    "experiment/option.yaml": "# @package _global_\nagent: homer\n",
+    "experiment/advised.yaml": "# @package _global_\ndefaults: [override /agent: homer]\n",
+    "experiment/empty.yaml": "# @package _global_\nenv:\n",
     "experiment/bare.yaml": "seed: 3\n",
     "experiment/tab.yaml": "env:\n\thorizon: 4\n",
     "decoder/mine.yaml": "_target_: torch.nn.Linear\nin_features: 3\n",
@@ -57,6 +61,9 @@ def test_a_prefix_changes_nothing(compose, plus):
         (["agent=null"], {}, "must name one option"),
         (["horizon"], {}, "not of the form key=value"),
         (["+experiment=typo"], {}, "unknown key stop.episode;"),
+        (["+experiment=dotted"], {}, "agent.game.rounds with a dot; indent rounds below game"),
+        (["+experiment=option"], {}, r"with: defaults: \[override /agent: homer\]"),
+        (["+experiment=empty"], {}, "env is a section"),
         (["+experiment=bare"], {}, "first line of experiment/bare.yaml must be: # @package _global_"),
         (["+experiment=tab"], {}, "tab.yaml is not valid YAML"),
         ([], {"root": "root"}, "unknown key seeed"),
@@ -101,6 +108,10 @@ def test_a_users_own_target_takes_any_argument(compose):
     assert compose("decoder._target_=my.Net", "decoder.depth=2").decoder.depth == 2
     with pytest.raises(InputError, match="decoder does not fit its _target_: .*'colour'"):
         build(compose("decoder=mine", "decoder.out_features=2", "decoder.colour=red").decoder)
+
+
+def test_a_file_can_choose_an_option_as_advised(compose):
+    assert compose("+experiment=advised").agent == compose("agent=homer").agent
 
 
 def test_a_file_saved_on_windows_gives_the_same_run(compose):
