@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, SkipValidation, validate_call
 
 from covgame.arrays import write_archive
-from covgame.complexity import Bounds, Flow, Unsolved, bounds, minimum_flow, require_reachable
+from covgame.complexity import Bounds, Unsolved, bounds, minimum_flow, require_reachable
 from covgame.experience import Experience
+from covgame.flow_program import Flow
 from covgame.mdp import Mdp
 from covgame.table import Table
 from covgame.target import Target

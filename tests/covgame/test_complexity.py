@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy.optimize import linprog
 
-from covgame.complexity import Unsolved, bounds, minimum_flow
-from covgame.dynamics import expected_return, mean_reward, reachability
+from covgame.complexity import TOLERANCE, Unsolved, bounds, minimum_flow
+from covgame.dynamics import expected_return, mean_reward, reachability, reachable
+from covgame.flow_program import FlowProgram
 from covgame.mdps import builtin
 from covgame.mdps.dense import from_arrays
 from covgame.mdps.gym import from_gym
@@ -71,19 +73,62 @@ def test_bounds_homogeneity_subadditivity_and_policy(seed, dense):
     np.testing.assert_allclose(reachability(mdp.table), dense(mdp).reachability(), atol=1e-12)
 
 
-@pytest.mark.parametrize("late", [1, 1000])
-def test_solving_the_first_levels_first_changes_nothing(late, monkeypatch):
-    mdp = builtin.random(states=20, horizon=12)
-    target = Target(1).counts(mdp.table)
-    target[-1] *= late
-    whole = phi_star(mdp, target)
-    monkeypatch.setattr("covgame.complexity._FIRST_TRIPLETS", 10)
-    assert phi_star(mdp, target) == pytest.approx(whole)
+def plain_program(truth, c):
+    """φ* as the paper writes it: least flow out of the start, conserved at every state, with η ≥ c."""
+    H, S, A = truth.shape
+    balance = np.zeros((H, S, H, S, A))
+    for h in range(H):
+        balance[h, :, h] = np.eye(S)[..., None]
+        if h:
+            balance[h, :, h - 1] = -truth.P[h - 1].transpose(2, 0, 1)
+    start = np.append(truth.initial, np.zeros((H - 1) * S))
+    matrix = np.column_stack([-start, balance.reshape(H * S, -1)])
+    floors = [(floor, None) for floor in (0, *c.ravel())]
+    return linprog(np.eye(1, len(floors))[0], A_eq=matrix, b_eq=0 * start, bounds=floors).fun
 
 
-def test_a_flow_out_of_time_says_so():
-    mdp = builtin.random(states=40, horizon=10)
-    with pytest.raises(Unsolved, match="out of time"):
+NOISY = [
+    *(builtin.random(12, 3, 7, stationary=bool(seed % 2), seed=seed) for seed in range(4)),
+    builtin.grid(3, 9),
+    builtin.chain(),
+    builtin.lock(6, 3),
+    builtin.tree(4, slip=0.3),
+]
+
+
+@pytest.mark.parametrize("mdp", NOISY)
+@pytest.mark.parametrize("target", [Target(5), Target(1, ratio=100, threshold=0.2)])
+def test_both_solvers_against_the_plain_program(mdp, target, dense, monkeypatch):
+    c, truth = target.counts(mdp.table), dense(mdp)
+    exact = plain_program(truth, c)
+    assert phi_star(mdp, c) == pytest.approx(exact)
+    monkeypatch.setattr("covgame.complexity._SIMPLEX_TRIPLETS", 0)
+    monkeypatch.delattr("covgame.complexity._simplex")
+    monkeypatch.setattr("covgame.complexity._SIMPLEX_TURNS", ())
+    flow = minimum_flow(mdp.table, c)
+    assert exact * (1 - 1e-9) <= flow.phi_star <= exact * (1 + TOLERANCE)
+    assert (flow.phi_star * truth.occupancy(flow.policy) >= c * (1 - 1e-9)).all()
+
+
+@pytest.mark.parametrize("mdp", NOISY)
+def test_any_guess_bounds_phi_star(mdp, dense):
+    c, rng = Target(1, ratio=10).counts(mdp.table), np.random.default_rng(0)
+    program = FlowProgram(mdp.table, c, reachable(mdp.table))
+    prices, x = (rng.exponential(size=size) ** 4 for size in program.matrix.shape)
+    assert 0 < program.lower(prices) <= plain_program(dense(mdp), c) <= program.upper(x).phi_star
+
+
+def test_the_simplex_takes_over_from_a_stalled_search(dense, monkeypatch):
+    monkeypatch.setattr("covgame.complexity._SIMPLEX_TRIPLETS", 0)
+    monkeypatch.setattr("covgame.complexity._RESTARTS", 1)
+    c = Target(1).counts(NOISY[0].table)
+    assert phi_star(NOISY[0], c) == pytest.approx(plain_program(dense(NOISY[0]), c))
+
+
+@pytest.mark.parametrize(("states", "message"), [(40, "out of time$"), (400, "out of time; it is between")])
+def test_a_flow_out_of_time_says_so(states, message):
+    mdp = builtin.random(states=states, horizon=10)
+    with pytest.raises(Unsolved, match=message):
         minimum_flow(mdp.table, Target(1).counts(mdp.table), seconds=0)
 
 
