@@ -17,6 +17,7 @@ from briee.envs.gym_copies import Copies
 from briee.envs.gym_spaces import read_spaces
 from briee.envs.toy_text import solve
 from briee.experiment.errors import InputError
+from briee.experiment.gym_facts import require_time
 from briee.observations import Layout
 
 SCALARS = (int, float, np.generic)
@@ -50,7 +51,7 @@ class GymEnvironment:
         self.horizon, self.device = horizon, choose_device(device)
         self._copies = Copies(partial(make, **kwargs or {}), self.name, seed)
         env = self._copies.first
-        self._require_time(env)
+        require_time(env, self.name, horizon, "env")
         if not hasattr(env, "observation_space") or not hasattr(env, "action_space"):
             raise InputError(f"{self.name} must set its observation_space and its action_space")
         self.layout, self.num_actions = read_spaces(env.observation_space, env.action_space, self.name)
@@ -63,14 +64,6 @@ class GymEnvironment:
             self.reachable = torch.from_numpy(solution.reachable).to(self.device)
             self.latent = torch.zeros(0, dtype=torch.long, device=self.device)
         self._envs: list[gymnasium.Env] = []
-
-    def _require_time(self, env: gymnasium.Env) -> None:
-        limit = env.spec.max_episode_steps if env.spec else None
-        if limit is not None and limit < self.horizon:
-            raise InputError(
-                f"{self.name} has a time limit of {limit} steps, below the horizon of {self.horizon}: "
-                "lower env.horizon or raise env.kwargs.max_episode_steps"
-            )
 
     def make(self) -> gymnasium.Env:
         """A plain Gymnasium environment with the same task, for your own use."""

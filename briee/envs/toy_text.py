@@ -6,6 +6,8 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from briee.experiment.gym_facts import table_edges
+
 
 class Solution(NamedTuple):
     optimal_return: float
@@ -19,16 +21,16 @@ def solve(env: gymnasium.Env, horizon: int) -> Solution | None:
     inner: Any = env.unwrapped
     initial = inner.initial_state_distrib
     states, actions = len(initial), int(inner.action_space.n)
-    edges = [(s, s * actions + a, *edge) for s, a in np.ndindex(states, actions) for edge in inner.P[s][a]]
-    state, pair, chance, after, reward, ended = map(np.array, zip(*edges, strict=True))
-    goes_on = (chance > 0) & ~ended.astype(bool)
+    edges = table_edges(inner.P, range(states), range(actions))
+    pair, chance, after, reward, ended = map(np.array, zip(*edges, strict=True))
+    goes_on = (chance > 0) & ~ended
     values = np.zeros(states)
     reachable = np.zeros((horizon + 1, states), bool)
     reachable[0] = initial > 0
     for h in range(horizon):
         q = np.bincount(pair, chance * (reward + goes_on * values[after]), states * actions)
         values = q.reshape(states, actions).max(1)
-        reachable[h + 1, after[goes_on & reachable[h, state]]] = True
+        reachable[h + 1, after[goes_on & reachable[h, pair // actions]]] = True
     return Solution(round(float(initial @ values), 9), reachable[:-1])
 
 

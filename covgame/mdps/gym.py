@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from contextlib import suppress
 from typing import Any, Literal
 
 import gymnasium
@@ -11,6 +10,7 @@ from gymnasium import spaces
 from pydantic import PositiveInt, validate_call
 
 from briee.experiment.errors import InputError
+from briee.experiment.gym_facts import require_time, table_edges
 from covgame.arrays import indices, numbers
 from covgame.dataset import Dataset, blank_dataset
 from covgame.mdp import Mdp, draw, from_edges, require_room
@@ -35,12 +35,7 @@ def from_gym(
         env = gymnasium.make(id, **kwargs or {})
     except (gymnasium.error.Error, ImportError, TypeError, KeyError) as error:
         raise InputError(f"Gymnasium can't make {id}: {error}") from error
-    limit = env.spec.max_episode_steps if env.spec else None
-    if limit is not None and limit < horizon:
-        raise InputError(
-            f"{id} stops episodes after {limit} steps, short of the horizon {horizon}: "
-            "lower mdp.horizon or raise mdp.kwargs.max_episode_steps"
-        )
+    require_time(env, id, horizon, "mdp")
     stepper = _Stepper(env, id, horizon)
     require_room(stepper.shape)
     if table == "ignore" or not hasattr(env.unwrapped, "P"):
@@ -120,20 +115,12 @@ class _Stepper:
     def read_table(self, stationary: bool | None) -> Mdp:
         """The MDP whose `P[s][a]` lists (probability, next state, reward, terminated)."""
         env: Any = self.env.unwrapped
-        _, states, actions = self.shape
-
-        def outcomes(state: Any, action: Any) -> list[tuple[float, Any, float, bool]]:
-            # Tables often leave out terminal states. If an episode does act there, the step is reported.
-            with suppress(KeyError):
-                if listed := env.P[state][action]:
-                    return listed
-            return [(1.0, state, 0.0, True)]
-
+        states = self.states.size
+        members = ([each.member(i) for i in range(each.size)] for each in (self.states, self.actions))
         try:
             edges = [
-                (s * actions + a, self.states.number(after) + states * bool(ended), chance, reward)
-                for s, a in np.ndindex(states, actions)
-                for chance, after, reward, ended in outcomes(self.states.member(s), self.actions.member(a))
+                (pair, self.states.number(after) + states * ended, chance, reward)
+                for pair, chance, after, reward, ended in table_edges(env.P, *members)
             ]
         except (IndexError, TypeError, ValueError) as error:
             raise InputError(

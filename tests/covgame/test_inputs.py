@@ -110,7 +110,7 @@ def test_bad_datasets(tmp_path, arrays, message):
     [
         ("NoSuchEnv-v0", {}, "can't make"),
         ("CartPole-v1", {}, "observations of CartPole-v1 must be Discrete"),
-        ("FrozenLake-v1", {"horizon": 101}, "stops episodes after 100 steps"),
+        ("FrozenLake-v1", {"horizon": 101}, "time limit of 100 steps.*lower mdp.horizon"),
         ("CovgameCorridor-v0", {"table": "simulate"}, "no transition table"),
         ("CovgameCorridor-v0", {"kwargs": {"patience": 2}}, "truncated an episode after 2 steps"),
     ],
