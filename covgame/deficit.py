@@ -29,11 +29,15 @@ class Deficit:
 
 @njit(cache=True, error_model="numpy")
 def _weights(missing: np.ndarray, target: np.ndarray, sharpness: int) -> np.ndarray:
-    weights, largest = missing / np.maximum(target, 1), 0.0
-    flat = weights.ravel()
-    for share in flat:
+    shares, largest = (missing / np.maximum(target, 1)).ravel(), 0.0
+    for share in shares:
         largest = max(largest, share)
-    for index, share in enumerate(flat):
-        if share > 0:
-            flat[index] = (share / largest) ** sharpness
-    return weights
+    weights = np.empty(len(shares))
+    for i in range(len(shares)):
+        weights[i], shares[i] = shares[i] > 0, shares[i] / (largest or 1.0)
+    while sharpness:  # squaring all entries at once vectorises, where a power of each does not
+        sharpness, odd = divmod(sharpness, 2)
+        for i in range(len(shares)):
+            weights[i] *= shares[i] if odd else 1.0
+            shares[i] *= shares[i]
+    return weights.reshape(missing.shape)

@@ -41,7 +41,7 @@ def expected_return(table: Table, reward: np.ndarray, policy: np.ndarray | None 
     )
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def occupancy(table: Table, policy: np.ndarray) -> np.ndarray:
     """(H, S, A): the chance of meeting each triplet, where `policy` holds each action's relative weight."""
     rho = np.zeros(policy.shape)
@@ -52,7 +52,10 @@ def occupancy(table: Table, policy: np.ndarray) -> np.ndarray:
         for s in range(table.states):
             if mass[h, s] == 0:
                 continue
-            share = mass[h, s] / policy[h, s].sum()
+            total = 0.0
+            for a in range(table.actions):
+                total += policy[h, s, a]
+            share = mass[h, s] / total
             for a in range(table.actions):
                 if policy[h, s, a] == 0:
                     continue

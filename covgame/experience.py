@@ -52,10 +52,10 @@ class Experience:
 
     def _grow(self, episodes: int) -> None:
         require_memory(dataset_bytes(episodes, self.model.horizon), f"room for {episodes:,} episodes")
-        store = blank_dataset(episodes, self.model.horizon)
-        for new, old in zip(store, self.dataset, strict=True):
-            new[: self.episodes] = old
-        self._store = store
+        # One array at a time, so that each old one is freed before the next is copied.
+        for name, new in blank_dataset(episodes, self.model.horizon)._asdict().items():
+            new[: self.episodes] = getattr(self._store, name)[: self.episodes]
+            self._store = self._store._replace(**{name: new})
 
     def _insert(self, keys: np.ndarray) -> None:
         """Make room for new edges, keeping each row's successors sorted."""

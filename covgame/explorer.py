@@ -63,14 +63,13 @@ def steady_episodes(model: Table, policy: np.ndarray, missing: np.ndarray, chang
     for h in range(model.horizon):
         for s in range(model.states):
             for a in range(model.actions):
-                if rho[h, s, a] > 0:
-                    short = missing[h if len(missing) > 1 else 0, s, a]
-                    room = model.total[row_of(model, h, s, a)] + 1
-                    pace = max(pace, rho[h, s, a] / (min(room, short) if short > 0 else room))
+                short = missing[h if len(missing) > 1 else 0, s, a]
+                room = model.total[row_of(model, h, s, a)] + 1
+                pace = max(pace, rho[h, s, a] / min(room, short if short > 0 else np.inf))
     return max(1, int(change / pace))
 
 
-@njit(cache=True)
+@njit(cache=True, fastmath={"reassoc"})  # sums of whole numbers are exact in any order
 def _missing(target: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, float]:
     """max(c - n, 0), and its largest sum over one level."""
     missing, widest = np.maximum(target - counts, 0), 0.0

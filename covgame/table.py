@@ -84,4 +84,5 @@ def row_of(table: Table, h: int, state: int, action: int) -> int:
 
 @njit(cache=True, inline="always")
 def edges_of(table: Table, row: int) -> range:
-    return range(table.offsets[row], table.offsets[row + 1])
+    # Unsigned indices spare Numba a test for negative ones, in the innermost loops.
+    return range(np.uint64(table.offsets[row]), np.uint64(table.offsets[row + 1]))

@@ -57,14 +57,14 @@ def _plan(
                         )
                     mean = square = 0.0
                     for edge in edges_of(model, row):
-                        worth = later[model.successor[edge]]
+                        worth = later[np.uint64(model.successor[edge])]
                         mean += model.weight[edge] * worth
                         square += model.weight[edge] * worth * worth
                     share = 1 / n
                     mean *= share
                     bonus = range_bonus * (1.0 if proven else top - mean) * share
                     noise = variance_bonus * (square * share - mean * mean) * share
-                    future = min(top, mean + (np.sqrt(noise) if noise > bonus * bonus else bonus))
+                    future = min(top, mean + max(np.sqrt(max(noise, 0.0)), bonus))
                 q[a] = reward[level, s, a] + future
                 if proven:
                     q[a] = min(q[a], 1.0)

@@ -62,6 +62,8 @@ class _Numbering:
         self.scalar = isinstance(space, spaces.Discrete)
 
     def number(self, member: Any) -> int:
+        if self.scalar and 0 <= (number := member - self.starts[0]) < self.size:
+            return int(number)  # the usual case, met at every step
         number = 0
         digits = (member,) if self.scalar else np.ravel(member)
         for digit, start, size in zip(digits, self.starts, self.sizes, strict=True):
