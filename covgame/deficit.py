@@ -10,6 +10,8 @@ from pydantic.dataclasses import dataclass
 from covgame.explorer import Round, Situation, chase
 from covgame.ucbvi import PolicyPlayer, Ucbvi
 
+_LARGE = 10_000  # triplets, from where planning takes most of a run's time
+
 
 @dataclass(frozen=True, config={"arbitrary_types_allowed": True})
 class Deficit:
@@ -24,7 +26,12 @@ class Deficit:
 
     def next_round(self, situation: Situation) -> Round:
         weights = _weights(situation.missing, situation.target, self.sharpness)
-        return chase(self.player, situation, weights, self.change)
+        policy, episodes = chase(self.player, situation, weights, self.change)
+        if situation.experience.counts.size >= _LARGE:
+            # Among so many targets some are always about to be met, and a new plan for each gains little.
+            span = min(situation.shortfall, situation.experience.episodes)
+            episodes = max(episodes, int(self.change * span / 100))
+        return Round(policy, episodes)
 
 
 @njit(cache=True, error_model="numpy")

@@ -34,10 +34,10 @@ def timed(name: str, job: Callable[[], Result | object]) -> None:
     print_row(name, f"{median:.3g}", *counts)
 
 
-def time_phi_star(name: str, mdp: Mdp) -> None:
+def time_phi_star(name: str, mdp: Mdp, wanted: Target | None = None) -> None:
     assert (table := mdp.table) is not None
-    target = Target(1).counts(table)
-    timed(f"φ*, {name}, {target.sum():,.0f} targets", lambda: minimum_flow(table, target))
+    target = (wanted or Target(1)).counts(table)
+    timed(f"φ*, {name}, {np.count_nonzero(target):,} targets", lambda: minimum_flow(table, target))
 
 
 def main() -> None:
@@ -66,6 +66,13 @@ def main() -> None:
     time_phi_star("Taxi", taxi)
     time_phi_star("random, 1,000 states, H=20", builtin.random(1000, 4, 20))
     time_phi_star("grid of 30 × 30, H=70", builtin.grid(30, 70))
+    common = Target(100, threshold=0.01)
+    time_phi_star("random, 1,000 states, H=20, threshold 0.01", builtin.random(1000, 3, 20), common)
+    time_phi_star("random, 1,500 states, H=20, threshold 0.01", builtin.random(1500, 4, 20, seed=21), common)
+    proportional = Target(10_000, proportional=True)
+    time_phi_star(
+        "random, 1,000 states, H=20, proportional", builtin.random(1000, 3, 20, seed=23), proportional
+    )
 
 
 if __name__ == "__main__":
