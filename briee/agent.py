@@ -21,6 +21,8 @@ from briee.rollins import STALLED, FrontierRollIns, UniformRollIns
 from briee.sampler import Sampler
 from briee.stopwatch import Stopwatch
 
+WIDEST_ROUND = 256
+
 
 @dataclass(frozen=True, config=STRICT)
 class Briee:
@@ -29,9 +31,9 @@ class Briee:
     latent_states: LatentStates = 3
     start: Literal["linear", "random"] = "linear"
     rollin: Literal["frontier", "uniform"] = "frontier"
-    round_episodes: PositiveInt = 128
+    round_episodes: PositiveInt = 64
     level_episodes: PositiveInt = 50
-    quota: PositiveFloat = 2.0
+    quota: PositiveFloat = 1.0
     refit_growth: NonNegativeFloat = 0.3
     warm_up: NonNegativeInt = 0
     warm_up_horizon: PositiveInt = 50
@@ -56,8 +58,10 @@ class BrieeAgent:
         self.decoder = Decoder(trunk, shape, horizon, z).to(device)
         self.data = Data(self.decoder, actions, settings.window)
         self.replearn = RepLearn(self.data, settings.start, settings.refit_growth, settings.game)
+        # The more features, the more rows a new state needs to stand out from their noise.
+        episodes = max(settings.round_episodes, min(self.decoder.centre.shape[1] // 8, WIDEST_ROUND))
         self.rollins = (
-            FrontierRollIns(horizon, settings.round_episodes, settings.quota, device)
+            FrontierRollIns(horizon, episodes, settings.quota, device)
             if settings.rollin == "frontier"
             else UniformRollIns(horizon, settings.level_episodes, device)
         )
@@ -80,10 +84,12 @@ class BrieeAgent:
         if settings.warm_up and not sampler.episodes and self.horizon >= settings.warm_up_horizon:
             new = collect_at_random(sampler, settings.warm_up)
         else:
+            while self.rollins.doubt(self.data.depth, self.reach):
+                self.explorer, self.reach = self._plan()
             switches = self.rollins.switches(sampler.episodes, len(self.explorer.weights), self.reach)
             harvest = collect(
                 sampler,
-                Explorer(self.decoder, self.explorer, self.rollins.jitter),
+                Explorer(self.decoder, self.explorer, self.rollins.jitter, self.rollins.deals),
                 switches,
                 self.rollins.resume,
             )
@@ -104,7 +110,7 @@ class BrieeAgent:
         planner = self.settings.planner
         scale = planner.bonus * self.horizon**planner.bonus_power * self._unit
         sigma = self.data.gram(depth, second=planner.sigma == "both")
-        bonus = elliptical_bonus(sigma, scale, self._cap, self.rollins.quota)
+        bonus = elliptical_bonus(sigma, scale, self._cap, self.rollins.quotas(depth))
         return lsvi(
             self.data.levels(),
             self.data.gram(depth),

@@ -18,6 +18,7 @@ class Explorer(NamedTuple):
     decoder: nn.Module
     q: LinearQ
     jitter: float = 0.0  # actions within this share of the best value are tied, and spread the batch out
+    deals: bool = False  # uniform actions are dealt in turn, not drawn independently
 
 
 class Harvest(NamedTuple):
@@ -53,6 +54,17 @@ def uniform_actions(sampler: Sampler, observations: Tensor) -> Tensor:
     return torch.randint(sampler.num_actions, (len(observations),), device=sampler.device)
 
 
+def deal(states: Tensor, takers: Tensor, num_actions: int) -> Tensor:
+    """Uniform actions, dealt like cards: the takers in each decoded state get every action in turn.
+
+    Each action is uniform whatever the observation, but trying them all takes log(actions) times
+    fewer episodes than with independent draws.
+    """
+    seats = torch.where(takers, states.argmax(1), -1) + torch.rand_like(states[:, 0])
+    deck = torch.rand(num_actions, device=states.device).argsort()
+    return deck[seats.argsort().argsort() % num_actions]
+
+
 def follow(
     sampler: Sampler, episodes: int, act: Callable[[Tensor, int], Tensor], levels: range | None = None
 ) -> dict[int, Rows]:
@@ -83,30 +95,32 @@ def roll_out(
     sampler: Sampler, explorer: Explorer, switches: Tensor, resume: bool
 ) -> tuple[dict[int, tuple[Rows, Tensor]], Tensor, Tensor]:
     """Each level's step with the mask of its uniform actions. Nothing here waits for a GPU."""
-    decoder, q, jitter = explorer
+    decoder, q, jitter, deals = explorer
     depth, episodes = switches.shape
     levels = min(depth + 1, sampler.horizon)
-    random_actions = torch.randint(sampler.num_actions, (levels, episodes), device=switches.device)
     values, expected = torch.zeros(2, depth + 1, episodes, device=switches.device)
     followed, unknown = torch.zeros(2, depth, episodes, dtype=torch.bool, device=switches.device)
     first = torch.zeros_like(switches[0])
     tilts = values.new_empty(sampler.num_actions, episodes)
+    idle = torch.zeros_like(first, dtype=torch.long)
     steps = {}
     observations = sampler.reset(episodes)
     for h in range(levels):
         running = sampler.running
         second = uniform = first & running
-        actions = random_actions[h]
+        states, actions = decoder(observations, h), idle
         if h < depth:
             tilt = tilts.uniform_(1, 1 + jitter).T
-            greedy, best, unsure = q.choose(decoder(observations, h), h, tilt)
+            actions, best, unsure = q.choose(states, h, tilt)
             torch.mul(best, running, out=values[h])
             torch.logical_and(unsure, running, out=unknown[h])
             first = (unsure | switches[h]) & (running ^ second)
             uniform = first | second
-            actions = torch.where(uniform, actions, greedy)
+        if stores := may_hold(uniform):
+            drawn = deal(states, uniform, sampler.num_actions) if deals else uniform_actions(sampler, states)
+            actions = torch.where(uniform, drawn, actions)
         step = sampler.step(actions)
-        if may_hold(uniform):
+        if stores:
             rows = Rows(observations, actions, step.rewards, step.observations, step.terminated, second)
             steps[h] = rows, uniform
         if h < depth:

@@ -34,8 +34,10 @@ class LinearQ(NamedTuple):
         if self.bonus is None:
             return q, None
         width = self.bonus.width(states, h)
-        unknown = width > self.bonus.known_width
         q.add_(width, alpha=self.bonus.scale).clamp_(max=self.bonus.cap)
+        if not self.bonus.known_widths:
+            return q, None
+        unknown = width > self.bonus.known_widths[h]
         return q.masked_fill_(unknown, self.bonus.cap), unknown
 
 

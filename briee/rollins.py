@@ -10,6 +10,7 @@ from briee.collect import Harvest
 STALLED = 0.2  # a round in which fewer episodes than this meet an unknown pair
 QUOTA_GROWTH = 1.5
 PATIENCE = 0.2  # the share of all episodes that may stall before the quota grows
+DOUBTED_LEVELS, DOUBTED_AT_ONCE, DOUBTED_ROWS = 6, 3, 8
 MOST_FORCED = 0.9
 EVEN_SHARE = 0.2  # of the forced switches
 
@@ -17,13 +18,19 @@ EVEN_SHARE = 0.2  # of the forced switches
 class UniformRollIns:
     """The paper's rule: the same number of episodes switch at every level."""
 
-    quota, jitter, resume, advancing = 0.0, 0.0, False, False
+    quota, jitter, deals, resume, advancing = 0.0, 0.0, False, False, False
 
     def __init__(self, horizon: int, episodes: int, device: torch.device) -> None:
         self._switches = torch.eye(horizon, dtype=torch.bool, device=device).repeat(1, episodes)
 
     def switches(self, spent: int, depth: int, reach: float) -> Tensor:
         return self._switches
+
+    def quotas(self, depth: int) -> list[float]:
+        return []
+
+    def doubt(self, depth: int, reach: float) -> bool:
+        return False
 
     def update(self, harvest: Harvest, spent: int) -> None:
         """The rule does not adapt."""
@@ -42,16 +49,35 @@ class FrontierRollIns:
     wrong, which is where a decoder is faulty or the dynamics are noisy. If that goes on, the quota grows.
     """
 
-    jitter, resume = 0.02, True
+    jitter, deals, resume = 0.02, True, True
 
     def __init__(self, horizon: int, episodes: int, quota: float, device: torch.device) -> None:
         self.horizon, self.episodes, self.quota = horizon, episodes, quota
         self.hit_rate, self.stalled_episodes, self._forced = 1.0, 0, 0
         self.surprise = torch.zeros(horizon, device=device)
+        self.raised = [0.0] * horizon
 
     @property
     def advancing(self) -> bool:
         return self.hit_rate > 0.9
+
+    def quotas(self, depth: int) -> list[float]:
+        """The rows that make a pair known, at each level."""
+        return [max(self.quota, raised) for raised in self.raised[:depth]]
+
+    def doubt(self, depth: int, reach: float) -> bool:
+        """On a stall, double the deepest levels' quotas. False if there is no stall, or no room.
+
+        Most stalls come from a new state that too few rows arrived at for the decoder to notice.
+        """
+        quotas = self.quotas(depth)
+        thin = [h for h in range(max(depth - DOUBTED_LEVELS, 0), depth) if quotas[h] < DOUBTED_ROWS]
+        if min(self.hit_rate, reach) >= STALLED or not thin:
+            return False
+        for h in thin[-DOUBTED_AT_ONCE:]:
+            self.raised[h] = 2 * quotas[h]
+        self.hit_rate = 1.0
+        return True
 
     def switches(self, spent: int, depth: int, reach: float) -> Tensor:
         """The mask (depth, episodes). `reach` is the explorer's own odds of meeting an unknown pair."""
@@ -79,7 +105,10 @@ class FrontierRollIns:
                 self.quota, self.stalled_episodes = QUOTA_GROWTH * self.quota, 0
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("quota", "hit_rate", "stalled_episodes", "surprise")}
+        return {
+            name: getattr(self, name)
+            for name in ("quota", "raised", "hit_rate", "stalled_episodes", "surprise")
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name in self.state_dict():

@@ -31,6 +31,7 @@ class Evidence(NamedTuple):
     groups: Tensor  # (M, G), one-hot
     prior: Tensor  # (M,), Dirichlet parameters, in proportion to the level's frequencies
     log_normaliser: Tensor  # (G,), of those priors
+    copies: float  # how often a row's observation occurs, on average: D' starts where D arrives
 
     def law(self, counts: Tensor) -> Tensor:
         """Each state's outcome probabilities within their groups: (Z, M) -> (Z, M)."""
@@ -79,7 +80,8 @@ def gather_evidence(data: Data, h: int) -> Evidence:
     prior = 0.5 * totals * (groups @ (groups.sum(0) / (totals @ groups)))
     normaliser = prior.double().lgamma() @ groups.double() - (prior.double() @ groups.double()).lgamma()
     training = outcomes * ~held_out[:, None]
-    return Evidence(features, training, held_out, outcomes[held_out], groups, prior, normaliser)
+    copies = 1 + 2 * int(rows.second.sum()) / len(features)
+    return Evidence(features, training, held_out, outcomes[held_out], groups, prior, normaliser, copies)
 
 
 def reward_bins(rewards: Tensor) -> Tensor:

@@ -18,13 +18,16 @@ MARGIN_NATS = 2.0
 def linear_start(evidence: Evidence, incumbent: Head) -> Head:
     """One candidate a view, and the incumbent. A later one must clearly win on held-out rows."""
     states = len(incumbent.bias)
-    candidates = [_candidate(view, evidence, states) for view in views(evidence.features, states)]
+    candidates = [
+        _candidate(view, evidence, states) for view in views(evidence.features, states, evidence.copies)
+    ]
     best = candidates[0]
     best_score = evidence.held_out_score(best(evidence.features))
-    for head in [*candidates[1:], incumbent]:
+    # The incumbent meets the same held-out rows again and again, so one lucky win would last.
+    for head, errors in [*((candidate, 1) for candidate in candidates[1:]), (incumbent, 2)]:
         score = evidence.held_out_score(head(evidence.features))
         gain = score - best_score
-        if gain.sum() > MARGIN_NATS + gain.norm():
+        if gain.sum() > MARGIN_NATS + errors * gain.norm():
             best, best_score = head, score
     return best
 

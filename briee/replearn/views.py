@@ -13,18 +13,19 @@ UNEVEN_SCALES = 10
 
 
 class View(NamedTuple):
-    """Partly whitened principal components: coordinates = (features − centre)·basis."""
+    """Partly whitened principal components: a fresh observation is at (features − centre)·basis."""
 
     centre: Tensor  # (D,)
     basis: Tensor  # (D, r)
-    coordinates: Tensor  # (rows, r)
+    coordinates: Tensor  # (rows, r), where the rows would lie if they were fresh
     variances: Tensor  # (r,), each at most 1
 
 
-def views(features: Tensor, states: int) -> Iterator[View]:
+def views(features: Tensor, states: int, copies: float) -> Iterator[View]:
     """The loudest components as they are, then wider and whitened views as far as the rows allow.
 
     Whitening takes away the advantage of loud distractors, and lets in more noise.
+    `copies` is how often each observation occurs among the rows.
     """
     centre = features.mean(0)
     centred = features - centre
@@ -38,11 +39,22 @@ def views(features: Tensor, states: int) -> Iterator[View]:
     for scaling in scalings:
         scaled = centred * scaling
         variances, directions = principal_components(scaled, max(widest, states) + 1)
-        components = scaled @ directions
+        components, total = scaled @ directions, scaled.square().sum() / len(scaled)
         for rank, floor in _ranks_and_floors(variances.tolist(), states, widest):
             gain = (variances[:rank] + floor + 1e-12).rsqrt()
             basis = scaling[:, None] * directions[:, :rank] * gain
+            gain = gain * _fresh_share(variances[:rank], total, len(scaled) / copies)
             yield View(centre, basis, components[:, :rank] * gain, variances[:rank] * gain.square())
+
+
+def _fresh_share(variances: Tensor, total: Tensor, rows: float) -> Tensor:
+    """How far a fresh observation reaches along each component, as a share of a fitted row's reach.
+
+    A component leans towards the noise of the rows that made it. With few rows of many features,
+    a boundary halfway to a rare state's rows would leave that state's fresh observations behind.
+    """
+    noise = (total - variances.sum()).clamp(min=0)
+    return (1 - noise / (rows * variances + 1e-30)).clamp(min=0)
 
 
 def _ranks_and_floors(variances: list[float], states: int, widest: int) -> Iterator[tuple[int, float]]:

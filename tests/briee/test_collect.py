@@ -5,10 +5,10 @@ import torch
 
 from briee.bonus import elliptical_bonus
 from briee.buffer import Buffer
-from briee.collect import Explorer, collect, collect_at_random
+from briee.collect import Explorer, collect, collect_at_random, deal
 from briee.environment import Step
 from briee.lsvi import LinearQ
-from briee.rollins import UniformRollIns
+from briee.rollins import FrontierRollIns, UniformRollIns
 from briee.sampler import Sampler
 
 H, A, GREEDY = 5, 4, 2
@@ -39,7 +39,7 @@ def explorer(unknown_level=None):
         gram[unknown_level, 0] = 0
     weights = torch.zeros(H, A, 1)
     weights[:, GREEDY] = 1
-    q = LinearQ(weights, torch.zeros(H), elliptical_bonus(gram, 0.0, cap=9.0, quota=2))
+    q = LinearQ(weights, torch.zeros(H), elliptical_bonus(gram, 0.0, cap=9.0, quotas=[2] * H))
     return Explorer(lambda observations, h: torch.ones(len(observations), 1), q)
 
 
@@ -83,6 +83,31 @@ def test_frontier_episodes_switch_at_unknown_pairs_and_then_resume():
         1: (2000, False), 2: (2000, True), 4: (2000, False),
     }  # fmt: skip
     assert (harvest.rows[4].states[:, [0, 3]] == GREEDY).all() and harvest.met_unknown.all()
+
+
+def test_dealt_actions_are_even_in_each_state_and_uniform_for_each_episode():
+    state, takers = torch.randint(3, (50,)), torch.rand(50) < 0.7
+    deals = torch.stack([deal(torch.eye(3)[state], takers, A) for _ in range(2000)])
+    for z in range(3):
+        counts = torch.eye(A)[deals[:, takers & (state == z)]].sum(1)
+        assert (counts.amax(1) - counts.amin(1) <= 1).all()
+    assert all(is_uniform(actions) for actions in deals[:, takers].T)
+
+
+def test_a_dealt_action_says_nothing_about_the_next():
+    switches = torch.eye(H, dtype=torch.bool)[:, :1].repeat(1, 8000)
+    rows = collect(Sampler(Diary(), 0), explorer()._replace(deals=True), switches, resume=False).rows[1]
+    assert rows.actions.bincount().tolist() == [2000] * A
+    assert all(is_uniform(rows.actions[rows.states[:, 0] == before]) for before in range(A))
+
+
+def test_a_stall_raises_the_deepest_quotas_first_and_only_so_far():
+    rollins = FrontierRollIns(20, 64, 1.0, torch.device("cpu"))
+    assert not rollins.doubt(10, reach=0.9)
+    assert rollins.doubt(10, reach=0.0) and rollins.quotas(11) == [1] * 7 + [2] * 3 + [1]
+    while rollins.doubt(10, reach=0.0):
+        pass
+    assert rollins.quotas(11) == [1] * 4 + [8] * 6 + [1]
 
 
 def test_no_step_after_an_end_is_stored_or_counted():

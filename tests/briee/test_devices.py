@@ -50,10 +50,12 @@ def test_a_rollout_reads_no_value_and_stays_on_its_device(monkeypatch, make, kin
     monkeypatch.setattr(block, "Generator", lambda device: torch.Generator())
     env = make()
     decoder = Decoder(Trunk(kind), env.observation_shape, env.horizon, 3).to(META)
-    bonus = elliptical_bonus(torch.zeros(3, 10, 3, 3, dtype=torch.float64, device=META), 1.0, 9.0, 2)
+    bonus = elliptical_bonus(torch.zeros(3, 10, 3, 3, dtype=torch.float64, device=META), 1.0, 9.0, [2] * 3)
     q = LinearQ(torch.zeros(3, 10, 3, device=META), torch.zeros(3, device=META), bonus)
     switches = torch.zeros(3, 16, dtype=torch.bool, device=META)
-    steps, _, surprise = roll_out(Sampler(env, 0, device=META), Explorer(decoder, q, 0.02), switches, True)
+    steps, _, surprise = roll_out(
+        Sampler(env, 0, device=META), Explorer(decoder, q, 0.02, True), switches, True
+    )
     assert len(steps) == 4 and surprise.is_meta
     assert all(column.is_meta for rows, _ in steps.values() for column in rows)
 

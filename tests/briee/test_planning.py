@@ -69,7 +69,7 @@ def test_lsvi_on_true_features_is_value_iteration_on_the_empirical_mdp(seed, sca
 
 def test_a_pair_under_its_quota_is_worth_the_cap():
     gram = torch.diag_embed(torch.tensor([[[2.0, 1.0], [5.0, 9.0]]], dtype=torch.float64))
-    q = lsvi({}, gram, elliptical_bonus(gram, 0.0, cap=7.0, quota=2))
+    q = lsvi({}, gram, elliptical_bonus(gram, 0.0, cap=7.0, quotas=[2]))
     assert q(torch.eye(2), 0).tolist() == [[0, 0], [7, 0]]
 
 

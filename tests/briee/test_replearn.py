@@ -16,6 +16,7 @@ from briee.replearn.losses import loss
 from briee.replearn.players import SoftmaxLinear
 from briee.replearn.schedule import RepLearn
 from briee.replearn.table import by_player, tabulate
+from briee.replearn.views import views
 from briee.trunks import Trunk
 
 LINEAR = Trunk()
@@ -111,6 +112,15 @@ def test_the_linear_start_recovers_a_planted_decoder(settings, states, distort):
     data = planted(env, 800, states, distort=distort)
     RepLearn(data, "linear", 0.3, GameSettings()).fit()
     assert accuracy(env, data, 1, distort) > 0.99
+
+
+def test_a_view_puts_rows_where_fresh_observations_of_their_state_fall():
+    def observe(rare, common):
+        return 0.1 * torch.randn(rare + common, 1000) + torch.eye(1000)[[0] * rare + [1] * common]
+
+    view = next(views(observe(8, 120).repeat(2, 1), states=2, copies=2))
+    fresh = (observe(500, 0) - view.centre) @ view.basis
+    assert view.coordinates[:8, 0].mean() == pytest.approx(fresh[:, 0].mean(), rel=0.15)
 
 
 def test_an_mlp_undoes_sign_flips():

@@ -12,7 +12,7 @@ from briee.experiment.record import Record
 from briee.experiment.results import find_runs, variants
 from briee.policy import load_policy
 
-STORED = Path(__file__).parent / "stored"  # written by release 0.1 with these words; never write them again
+STORED = Path(__file__).parent / "stored"  # written with these words; once released, they never change
 WORDS = {
     "briee": ["env.horizon=3", "device=cpu"],
     "covgame": ["mdp.states=3", "mdp.horizon=3", "target.count=5"],

@@ -2,8 +2,8 @@ _target_: briee.agent.Briee
 latent_states: 3  # an upper bound on the latent states of one level
 start: linear  # where the game starts: linear (its closed form) or random
 rollin: frontier  # how roll-in depths are chosen: frontier or uniform
-round_episodes: 128  # frontier: the least episodes a round
-quota: 2.0  # frontier: a pair with fewer rows is unknown; grows when exploration stalls
+round_episodes: 64  # frontier: the least episodes a round
+quota: 1.0  # frontier: a pair with fewer rows is unknown; grows when exploration stalls
 level_episodes: 50  # uniform: episodes a level a round
 refit_growth: 0.3  # refit a level when a state's rows have grown by this share; 0 refits every round
 warm_up: 0  # episodes of uniform play before the first round...
