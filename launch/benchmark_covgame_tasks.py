@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 from benchmark_covgame import median_cell, print_header, print_row
@@ -18,46 +19,71 @@ from covgame.run import run
 from covgame.table import Table
 from covgame.tasks.best_policy import BestPolicy
 from covgame.tasks.reward_free import RewardFree
-from covgame.tasks.task import Task
 
 BUDGET = 3_000_000
-RULES: dict[type[RewardFree] | type[BestPolicy], dict[str, Explorer]] = {
+Kind = type[RewardFree] | type[BestPolicy]
+Rule = tuple[Literal["gain", "doubling"], Explorer]  # the task's targets, and who plays
+# A baseline ignores the target, but each one that it meets brings an extra test of the bound.
+# Doubling targets are met more often, which saves the baselines up to 5% of their episodes.
+RULES: dict[Kind, dict[str, Rule]] = {
     RewardFree: {
-        "PCE": Deficit(),
-        "RF-Express, tuned": RfExpress(),
-        "RF-Express, as published": RfExpress(scale=1),
-        "uniform": Uniform(),
+        "default": ("gain", Deficit()),
+        "RF-Express, tuned": ("doubling", RfExpress()),
+        "PCE": ("doubling", Deficit()),
+        "RF-Express, as published": ("doubling", RfExpress(scale=1)),
+        "uniform": ("doubling", Uniform()),
     },
     BestPolicy: {
-        "PRINCIPLE": Deficit(),
-        "BPI-UCBVI": BpiUcbvi(),
-        "RF-Express, tuned": RfExpress(),
-        "uniform": Uniform(),
+        "default": ("gain", Deficit()),
+        "BPI-UCBVI": ("doubling", BpiUcbvi()),
+        "PRINCIPLE": ("doubling", Deficit()),
+        "RF-Express, tuned": ("doubling", RfExpress()),
+        "uniform": ("doubling", Uniform()),
     },
 }
 
 
-def median_episodes(mdp: Mdp, task: Task, algo: Explorer, seeds: range) -> str:
+def median_episodes(mdp: Mdp, kind: Kind, rule: Rule, seeds: range, epsilon: float = 0.1) -> str:
+    task, algo = kind(epsilon, targets=rule[0]), rule[1]
     summaries = (run(mdp, task, algo, seed=seed, budget=BUDGET).summary for seed in seeds)
     return median_cell((s["episodes"] if s["certified"] else np.inf for s in summaries), BUDGET, ",.0f")
+
+
+def compare(mdps: dict[str, Mdp], seeds: range, columns: int | None = None) -> None:
+    for kind, rules in RULES.items():
+        names = list(rules)[:columns]
+        print_header("MDP", *names)
+        for name, mdp in mdps.items():
+            print_row(name, *(median_episodes(mdp, kind, rules[each], seeds) for each in names))
+        print()
 
 
 def baselines(seeds: range) -> None:
     mdps = {name: getattr(builtin, name)() for name in ("chain", "tree", "random", "grid")}
     mdps |= {"lock, H=5": builtin.lock(horizon=5), "FrozenLake": from_gym("FrozenLake-v1", 10, "simulate")}
-    for task, rules in RULES.items():
-        print_header("MDP", *rules)
-        for name, mdp in mdps.items():
-            print_row(name, *(median_episodes(mdp, task(), algo, seeds) for algo in rules.values()))
-        print()
+    compare(mdps, seeds)
+
+
+def unseen(seeds: range) -> None:
+    """MDPs that no rule was tuned on."""
+    mdps = {
+        "chain, 9 states, H=16": builtin.chain(9, 16),
+        "tree, 3 actions, slip 0.3": builtin.tree(4, 3, 0.3, seed=5),
+        "random, 15 states, H=5": builtin.random(15, 4, 5, 4, seed=5),
+        "random, by level": builtin.random(6, 3, 5, stationary=False, seed=6),
+        "grid, 3 × 3, slip 0.4": builtin.grid(3, 8, 0.4),
+        "lock, 3 actions, H=8": builtin.lock(8, 3, seed=2),
+        "FrozenLake, not slippery": from_gym("FrozenLake-v1", 10, "simulate", kwargs={"is_slippery": False}),
+    }
+    compare(mdps, seeds, columns=3)
 
 
 def epsilon(seeds: range) -> None:
-    columns = [(task, name) for task, rules in RULES.items() for name in list(rules)[:2]]
-    print_header("ε", "1/ε²", *(name for _, name in columns))
+    columns = [(kind, name) for kind, rules in RULES.items() for name in list(rules)[:2]]
+    print_header("ε", "1/ε²", *(f"{kind.__name__}, {name}" for kind, name in columns))
     for value in (0.4, 0.2, 0.1, 0.05, 0.025):
         cells = (
-            median_episodes(builtin.chain(), task(value), RULES[task][name], seeds) for task, name in columns
+            median_episodes(builtin.chain(), kind, RULES[kind][name], seeds, value) for kind, name in columns
         )
         print_row(value, f"{value**-2:,.0f}", *cells)
 
@@ -108,7 +134,12 @@ def validity(seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    tables = {"baselines": (baselines, 10), "epsilon": (epsilon, 10), "validity": (validity, 200)}
+    tables = {
+        "baselines": (baselines, 10),
+        "unseen": (unseen, 10),
+        "epsilon": (epsilon, 10),
+        "validity": (validity, 200),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--seeds", type=int)

@@ -1,4 +1,4 @@
-"""Best-policy identification (PRINCIPLE): cover the occupancies of the policies that may still be optimal."""
+"""Best-policy identification: cover what the policies that may still be optimal rely on."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,16 +7,18 @@ import numpy as np
 
 from briee.experiment.errors import InputError
 from covgame.arrays import write_archive
-from covgame.dynamics import reachability
+from covgame.dynamics import expected, mean_reward, occupancy, reachability
 from covgame.experience import Experience
 from covgame.mdp import ROUNDING, Mdp
 from covgame.table import Table
+from covgame.tasks.aims import doubling_target, gain_target
 from covgame.tasks.certified import Certified
 from covgame.tasks.confidence import Confidence, extreme_returns, require_within
 from covgame.tasks.task import Review
 
 _PRICES = (0.1, 0.01)  # μ · width
 _CONTENDING = 0.01  # the width, as a share of the ε reached; it is small because Q is already optimistic
+_NEARLY_TIED = 0.005  # the same share, for a gap in Q that makes an action e times less likely
 
 
 class CertifiedPolicy(NamedTuple):
@@ -56,6 +58,26 @@ def contending_occupancy(model: Table, q: np.ndarray, width: float) -> np.ndarra
     return np.minimum(states[..., None], width / np.maximum(gap, width))
 
 
+def width_shares(model: Table, lower: np.ndarray, upper: np.ndarray, tie: float) -> np.ndarray:
+    """(levels, S, A): each row's part in upper - lower, given both bounds on Q.
+
+    Either bound is the model's value plus Σ ρ · bonus along its greedy policy, here softened by `tie`.
+    """
+    tried, reward = model.by_triplet(model.total) > 0, mean_reward(model)
+
+    def rho_and_bonus(q: np.ndarray, sign: float) -> tuple[np.ndarray, np.ndarray]:
+        value = np.vstack([q.max(2), np.zeros(model.states)])
+        mean = reward + [expected(model, h, value[h + 1]) for h in range(model.horizon)]
+        bonus = sign * (q - np.where(tried, mean, (lower + upper) / 2))
+        # A bound that is held at the end of the range shows no bonus, yet still needs visits.
+        return occupancy(model, np.exp((q - value[:-1, :, None]) / tie)), np.maximum(bonus, 1e-6 * tie)
+
+    (hopeful, above), (safe, below) = rho_and_bonus(upper, 1), rho_and_bonus(lower, -1)
+    # The hopeful policy may become the answer, but only once its own lower bound has risen.
+    shares = hopeful * above + (hopeful + safe) / 2 * below
+    return shares if model.levels > 1 else shares.sum(0, keepdims=True)
+
+
 def _require_same_rewards(model: Table, table: Table) -> None:
     """Refuse a given dataset that was paid by another reward, as the certificate would be about that one."""
     rows = model.edge_rows[: model.offsets[-2]] % (len(table.total) - 1)
@@ -80,21 +102,23 @@ class BestPolicy(Certified):
             require_within(returns.min(), returns.max(), self.return_range, "the returns of episodes")
         self._checked = experience.episodes
         self._require_range(experience.model)
-        answer, optimistic = self._certify(experience)
-        width = _CONTENDING * max(answer.epsilon, self.epsilon)
-        return self._phase(
-            experience, answer.epsilon, contending_occupancy(experience.model, optimistic, width)
-        )
+        answer, lower, upper = self._certify(experience)
+        model, scale = experience.model, max(answer.epsilon, self.epsilon)
+        if self.targets == "doubling":  # PRINCIPLE
+            target = doubling_target(experience, contending_occupancy(model, upper, _CONTENDING * scale))
+        else:
+            target = gain_target(experience, width_shares(model, lower, upper, _NEARLY_TIED * scale))
+        return Review(answer.certified, target, {"epsilon": answer.epsilon})
 
     def answer(self, experience: Experience) -> CertifiedPolicy:
         return self._certify(experience)[0]
 
-    def _certify(self, experience: Experience) -> tuple[CertifiedPolicy, np.ndarray]:
-        """The policy with the best lower bound, and the upper bound on Q*."""
+    def _certify(self, experience: Experience) -> tuple[CertifiedPolicy, np.ndarray, np.ndarray]:
+        """The policy with the best lower bound, and the lower and upper bounds on Q*."""
         allowed = Confidence.of(experience, self.delta, self.return_range)
         lower, upper = allowed.lower(), allowed.upper()
         certified = upper.value - lower.value <= self.epsilon
-        return CertifiedPolicy(lower.q.argmax(2), lower.value, upper.value, certified), upper.q
+        return CertifiedPolicy(lower.q.argmax(2), lower.value, upper.value, certified), lower.q, upper.q
 
     def _require_range(self, table: Table) -> None:
         require_within(

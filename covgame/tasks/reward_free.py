@@ -1,4 +1,4 @@
-"""Reward-free exploration (PCE): cover targets proportional to reachability, then plan for any reward."""
+"""Reward-free exploration: learn the transitions that any policy can meet, then plan for any reward."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,10 +11,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from briee.experiment.errors import InputError
 from covgame.arrays import numbers, read_archive, write_archive
-from covgame.dynamics import expected, reachability
+from covgame.dynamics import expected, reachability, reachable
 from covgame.experience import Experience
 from covgame.mdp import Mdp
 from covgame.table import Table, make_table
+from covgame.tasks.aims import doubling_target, gain_target
 from covgame.tasks.certified import Certified
 from covgame.tasks.confidence import Confidence, ReturnRange, extreme_returns, kl_radius, require_within
 from covgame.tasks.task import Review
@@ -135,10 +136,18 @@ class RewardFree(Certified):
         model = experience.model
         # A row's cost falls as price / n. Noisy rows have a higher price, and get more visits in proportion.
         x = self.epsilon / (self.return_range[1] - self.return_range[0]) / 2
-        price = np.minimum(_row_costs(model, kl_radius(model, self.delta), x), 1) * model.total
-        profile = reachability(model)[..., None] * model.by_triplet(np.maximum(price, 1))
-        profile[max(len(profile) - 1, 1) :] = 0  # where the last step leads changes no return
-        return self._phase(experience, self.answer(experience).epsilon, profile)
+        cost = model.by_triplet(np.minimum(_row_costs(model, kl_radius(model, self.delta), x), 1))
+        price = np.maximum(cost * experience.visits, 1)
+        # Where the last step leads changes no return.
+        matters = (np.arange(model.horizon) < max(model.horizon - 1, 1))[:, None, None]
+        if self.targets == "doubling":  # PCE
+            target = doubling_target(experience, matters * reachability(model)[..., None] * price)
+        else:
+            # The design that maximises Σ price · log n also minimises max_π Σ ρ · price / n (Kiefer-Wolfowitz).
+            met = matters & reachable(model)[..., None]
+            target = gain_target(experience, price * (met if model.levels > 1 else met.any(0)))
+        reached = self.answer(experience).epsilon
+        return Review(reached <= self.epsilon, target, {"epsilon": reached})
 
     def answer(self, experience: Experience) -> RewardFreeModel:
         model = experience.model._replace(reward=np.zeros(len(experience.model.reward)))

@@ -9,12 +9,14 @@ from briee.experiment.record import Record
 from covgame.baselines.certifying import BpiUcbvi, RfExpress
 from covgame.baselines.coverage import Uniform
 from covgame.deficit import Deficit
+from covgame.experience import Experience
 from covgame.game import Improved
 from covgame.mdps import builtin
 from covgame.mdps.dense import from_arrays
 from covgame.mdps.gym import from_gym
 from covgame.run import run
 from covgame.table import make_table
+from covgame.tasks.aims import gain_target
 from covgame.tasks.best_policy import BestPolicy
 from covgame.tasks.confidence import kl_ball_max, kl_radius
 from covgame.tasks.reward_free import RewardFree, load_model, trajectory_distance
@@ -64,9 +66,9 @@ def test_the_distance_bounds_the_variation_of_every_policy(dense):
 
 
 @pytest.mark.parametrize("mdp", MDPS)
-@pytest.mark.parametrize("budget", [30, 5_000_000])
-def test_every_plan_loses_no_more_than_its_bound(mdp, budget, dense):
-    result = run(mdp, RewardFree(epsilon=0.2), budget=budget)
+@pytest.mark.parametrize(("budget", "targets"), [(30, "gain"), (5_000_000, "gain"), (5_000_000, "doubling")])
+def test_every_plan_loses_no_more_than_its_bound(mdp, budget, targets, dense):
+    result = run(mdp, RewardFree(epsilon=0.2, targets=targets), budget=budget)
     assert result.summary["certified"] == (result.summary["epsilon"] <= 0.2) == (budget > 30)
     truth, rng = dense(mdp), np.random.default_rng(0)
     single = np.eye(np.prod(mdp.shape)).reshape(-1, *mdp.shape)
@@ -77,9 +79,9 @@ def test_every_plan_loses_no_more_than_its_bound(mdp, budget, dense):
 
 
 @pytest.mark.parametrize("mdp", MDPS)
-@pytest.mark.parametrize("budget", [30, 5_000_000])
-def test_the_bounds_enclose_the_policy_and_the_optimum(mdp, budget, dense):
-    result, truth = run(mdp, BestPolicy(), budget=budget), dense(mdp)
+@pytest.mark.parametrize(("budget", "targets"), [(30, "gain"), (5_000_000, "gain"), (5_000_000, "doubling")])
+def test_the_bounds_enclose_the_policy_and_the_optimum(mdp, budget, targets, dense):
+    result, truth = run(mdp, BestPolicy(targets=targets), budget=budget), dense(mdp)
     best = result.answer
     assert best.lower <= truth.value(truth.R, best.policy) <= truth.value(truth.R) <= best.upper
     assert result.summary["certified"] == (result.summary["epsilon"] <= 0.1) == (budget > 30)
@@ -92,6 +94,30 @@ def test_the_bounds_enclose_the_policy_and_the_optimum(mdp, budget, dense):
 def test_baselines_stop_by_the_same_rule(task, algo):
     episodes = [run(SMALL, task(epsilon=0.3), each).summary["episodes"] for each in (algo, Deficit())]
     assert 1 / 3 < episodes[0] / episodes[1] < 3
+
+
+@pytest.mark.parametrize("task", [RewardFree, BestPolicy])
+def test_aiming_at_the_gain_saves_episodes(task):
+    gain, doubling = (
+        run(builtin.grid(3, 6), task(0.2, targets=each)).summary["episodes"] for each in ("gain", "doubling")
+    )
+    assert gain < doubling
+
+
+def test_a_gain_target_makes_the_default_reward_proportional_to_the_gain():
+    experience = Experience((1, 2, 2), stationary=True, noisy_rewards=False)
+    n = experience.visits
+    n[:] = [[1e6, 2e6], [4e6, 1e6]]
+    c = gain_target(experience, np.array([[[1.0, 1], [0.04, 0]]])).ravel()
+    reward = (1 - n.ravel()[:3] / c[:3]) ** Deficit().sharpness
+    np.testing.assert_allclose(reward / reward[0], [1, 0.5, 0.01], rtol=1e-4)
+    assert c[3] == 0
+
+
+@pytest.mark.parametrize("task", [RewardFree, BestPolicy])
+def test_one_step_from_a_random_start(task):
+    mdp = from_arrays(np.full((2, 2, 2), 0.5), [0.5, 0.5], np.eye(2), horizon=1)
+    assert run(mdp, task(), budget=100_000).summary["certified"]
 
 
 def test_epsilon_is_in_the_units_of_the_range(dense):
@@ -156,6 +182,7 @@ def test_rewards_outside_their_range_are_refused():
         {"delta": 0},
         {"delta": 1},
         {"return_range": (1, 0)},
+        {"targets": "all"},
     ],
 )
 def test_arguments_out_of_range_are_named(task, bad):
