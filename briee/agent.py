@@ -41,6 +41,10 @@ class Briee:
     game: GameSettings = GameSettings()
     planner: PlannerSettings = PlannerSettings()
 
+    @property
+    def heavy(self) -> bool:
+        return self.game.published
+
     def build(self, problem: Problem) -> "BrieeAgent":
         return BrieeAgent(self, problem)
 
@@ -65,7 +69,6 @@ class BrieeAgent:
             if settings.rollin == "frontier"
             else UniformRollIns(horizon, settings.level_episodes, device)
         )
-        self.wants_threads = settings.game.published
         self.reward_scale = 0.0
         self.explorer, self.reach = self._plan()
 

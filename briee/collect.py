@@ -1,6 +1,7 @@
 """Step 1: follow a policy, then switch to two uniform actions, one for D_h and one for D'_{h+1}."""
 
 from collections.abc import Callable
+from itertools import compress
 from typing import NamedTuple
 
 import torch
@@ -87,7 +88,10 @@ def follow(
 
 def _collect_batch(sampler: Sampler, explorer: Explorer, switches: Tensor, resume: bool) -> Harvest:
     steps, met_unknown, surprise = roll_out(sampler, explorer, switches, resume)
-    return Harvest({h: step.take(uniform) for h, (step, uniform) in steps.items()}, met_unknown, surprise)
+    # A GPU keeps every level's step. One wait finds the few that have uniform actions.
+    used = torch.stack([uniform for _, uniform in steps.values()]).any(1).tolist() if steps else []
+    rows = {h: step.take(uniform) for h, (step, uniform) in compress(steps.items(), used)}
+    return Harvest(rows, met_unknown, surprise)
 
 
 @torch.inference_mode()

@@ -24,6 +24,9 @@ class Data:
         self.horizon = horizon
         # Two Gram matrices a level: of D_h and of D'_h.
         self._grams = decoder.weight.new_zeros(2, horizon, num_actions, z, z, dtype=torch.float64)
+        self.seen = torch.zeros_like(
+            self._grams[0, :, 0, 0, 0]
+        )  # a level's rows, with those the window dropped
         self._decoded: dict[int, Rows] = {}
         self._outdated: set[int] = set()
 
@@ -38,6 +41,7 @@ class Data:
             self.observed.add(new)
         self.embedded.add({h: self._embed(rows) for h, rows in new.items()})
         self._outdated.update(new)
+        self.seen[list(new)] += self.seen.new_tensor([rows.size for rows in new.values()])
         # Checkpoints and the trunk's training each copy the data once.
         held = self.observed.bytes + self.embedded.bytes
         require_memory(2 * held, f"learning from {self.embedded.size:,} transitions")
@@ -94,12 +98,14 @@ class Data:
     def state_dict(self) -> dict[str, Any]:
         return {
             "decoder": self.decoder.state_dict(),
+            "seen": self.seen,
             "observed": self.observed.state_dict(),
             "embedded": self.embedded.state_dict(),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.decoder.load_state_dict(state["decoder"])
+        self.seen.copy_(state["seen"])
         self.observed.load_state_dict(state.get("observed", {}))
         self.embedded.load_state_dict(state.get("embedded", {}))
         self._outdated = set(self.embedded.levels)

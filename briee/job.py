@@ -4,9 +4,10 @@ from omegaconf import DictConfig
 
 from briee.devices import choose_device
 from briee.entropy import repeatable
+from briee.environment import Environment
 from briee.experiment.cli import build
 from briee.experiment.record import Record
-from briee.run import train
+from briee.run import is_light, train
 
 
 def job(config: DictConfig, record: Record) -> None:
@@ -14,8 +15,13 @@ def job(config: DictConfig, record: Record) -> None:
     agent = build(config.agent)
     with repeatable(config.seed):  # a user's own module draws its initial weights
         decoder = build(config.decoder)
-    with repeatable(config.seed):  # and their environment may draw its task
-        env = build(config.env, device=device)
+    # A user's own simulator may need the GPU, however small its observations.
+    may_stay = config.device == "auto" and config.env._target_.startswith("briee.envs.")
+    env = _environment(config, "cpu" if may_stay else device)
+    if may_stay and is_light(agent, decoder, env):
+        device = "cpu"
+    elif may_stay and device != "cpu":
+        env = _environment(config, device)
     stop = config.stop
     train(
         env,
@@ -28,3 +34,8 @@ def job(config: DictConfig, record: Record) -> None:
         device=device,
         record=record,
     )
+
+
+def _environment(config: DictConfig, device: str) -> Environment:
+    with repeatable(config.seed):  # a user's environment may draw its task
+        return build(config.env, device=device)

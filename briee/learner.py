@@ -33,8 +33,7 @@ class TrueStates(NamedTuple):
 class Agent(Protocol):
     """Agents draw from torch's global generator, which the runner seeds before every round.
 
-    With a linear decoder they get one thread, unless they set `wants_threads`. One that has
-    `advice()` is asked, when its run ends unsolved, for a line on why.
+    One that has `advice()` is asked, when its run ends unsolved, for a line on why.
     """
 
     def round(self, sampler: Sampler) -> Metrics:
@@ -53,6 +52,9 @@ class Agent(Protocol):
 
 
 class Recipe(Protocol):
-    """An agent's settings: one entry of the `agent` config group."""
+    """An agent's settings: one entry of the `agent` config group.
+
+    One that sets `heavy` gets all threads, or a GPU, even with a linear decoder and small observations.
+    """
 
     def build(self, problem: Problem) -> Agent: ...

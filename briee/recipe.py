@@ -26,6 +26,7 @@ class GameSettings:
     ridge: PositiveFloat = 1.0
     trunk_steps: NonNegativeInt = 300
     trunk_rate: PositiveFloat = 2e-3
+    graphs: bool = False
 
 
 @dataclass(frozen=True, config=STRICT)

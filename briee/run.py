@@ -36,7 +36,7 @@ from briee.trunks import Trunk
 SET_UP, ROUNDS, TRAINING, EVALUATION = range(4)  # the random streams
 EVALUATION_GROWTH = 1.3  # between evaluations, until the agent is ready
 EVALUATION_SHARE = 10  # after that, at most this many evaluation episodes for each of training
-WIDE_OBSERVATIONS = 2048
+WIDE_OBSERVATIONS = 1024
 
 
 class Result(NamedTuple):
@@ -55,7 +55,7 @@ def train(
     target_return: FiniteFloat | None = None,
     target_share: Annotated[float, Field(gt=0, le=1)] = 0.99,
     seed: NonNegativeInt = 0,
-    device: str | None = None,
+    device: str = "auto",
     record: Record | None = None,
 ) -> Result:
     """Train until the policy reaches `target_return`, or the budget of `episodes` is spent.
@@ -65,8 +65,9 @@ def train(
     An open `record` gives the run a folder, and resumes what that folder holds.
     """
     require_environment(env)
-    home = getattr(env, "device", None)
-    place = choose_device(device or str(home or "auto"))
+    recipe, trunk = agent or Briee(), Trunk() if decoder is None else decoder
+    light, home = is_light(recipe, trunk, env), getattr(env, "device", None)
+    place = choose_device(str(home or ("cpu" if light else "auto")) if device == "auto" else device)
     if home is not None and torch.device(home).type != place.type:
         raise InputError(
             f"the environment is on {home}, but the run is on {place}; build it with that device"
@@ -77,19 +78,22 @@ def train(
         nullcontext(record) if record else Record() as record,
     ):
         seed_torch(place, seed, SET_UP)
-        trunk = Trunk() if decoder is None else decoder
         if isinstance(trunk, Trunk):
             trunk = trunk.reading(_layout(env).leading_image)
         elif not isinstance(trunk, nn.Module):
             raise InputError(f"the decoder must be a Trunk or an instance of nn.Module, not {trunk!r:.60}")
         problem = Problem(env.horizon, env.num_actions, tuple(env.observation_shape), trunk, place)
         target = default_target(env, target_share) if target_return is None else target_return
-        learner = _build(agent or Briee(), problem, env)
-        # Threads only slow small tensors down, and on a busy machine by tens of times.
-        small = trunk == Trunk() and math.prod(env.observation_shape) < WIDE_OBSERVATIONS
-        if small and not getattr(learner, "wants_threads", False):
+        learner = _build(recipe, problem, env)
+        if light:
             torch.set_num_threads(1)
         return Run(env, learner, episodes, target, seed, place, record).finish()
+
+
+def is_light(recipe: Recipe, trunk: Trunk | nn.Module, env: Environment) -> bool:
+    """Whether a job is a long chain of small steps. Threads and a GPU only add to the cost of each."""
+    narrow = math.prod(env.observation_shape) < WIDE_OBSERVATIONS
+    return narrow and trunk == Trunk() and not getattr(recipe, "heavy", False)
 
 
 def _build(recipe: Any, problem: Problem, env: Environment) -> Agent:

@@ -8,7 +8,6 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
-from briee.baselines.adam import Adam
 from briee.baselines.passes import Passes
 from briee.baselines.planning import Backup, plan, regression
 from briee.buffer import Buffer, Rows
@@ -17,6 +16,7 @@ from briee.experiment.limits import require_memory
 from briee.features import LevelDecoders
 from briee.learner import Metrics, Problem
 from briee.lsvi import LinearQ, lsvi
+from briee.optimisers import Adam
 from briee.recipe import STRICT, LatentStates
 from briee.replearn.evidence import reward_bins
 from briee.ridge import block_gram, by_action

@@ -9,7 +9,6 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
-from briee.baselines.adam import Adam
 from briee.baselines.gaussians import Frame, Gaussians, scatter_of
 from briee.baselines.lsvi_ucb import LsviUcb
 from briee.buffer import Rows, require_finite
@@ -18,6 +17,7 @@ from briee.decoders import UNUSED, Decoder, Head
 from briee.experiment.limits import require_memory
 from briee.learner import Metrics, Problem, TrueStates
 from briee.lsvi import LinearQ
+from briee.optimisers import Adam
 from briee.recipe import STRICT
 from briee.sampler import Sampler
 

@@ -9,13 +9,13 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
-from briee.baselines.adam import Adam
 from briee.buffer import Rows, concatenate, require_finite
 from briee.collect import follow
 from briee.experiment.limits import require_memory
 from briee.features import Torso
 from briee.learner import Metrics, Problem
 from briee.lsvi import LinearQ
+from briee.optimisers import Adam
 from briee.recipe import STRICT
 from briee.sampler import Sampler
 

@@ -7,11 +7,11 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
-from briee.baselines.adam import Adam
 from briee.baselines.ppo import Ppo, PpoAgent
 from briee.features import Torso
 from briee.learner import Metrics, Problem
 from briee.lsvi import LinearQ
+from briee.optimisers import Adam
 from briee.recipe import STRICT
 from briee.sampler import Sampler
 

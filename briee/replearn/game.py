@@ -6,7 +6,6 @@ With L(φ, f) the best ridge loss of predicting f(s') from φ(s,a), each round
 3. moves φ to minimise the sum of L(φ, f) over all discriminators so far.
 """
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,8 +13,8 @@ import torch
 from torch import Tensor
 
 from briee.recipe import GameSettings
+from briee.replearn.descent import minimise
 from briee.replearn.losses import loss, mean_and_error, row_errors
-from briee.replearn.optimisers import descent
 from briee.replearn.players import SoftmaxLinear, TanhNetwork, restart, side_by_side
 from briee.replearn.table import Table, by_player
 
@@ -72,7 +71,8 @@ def ascend(
         rival = SoftmaxLinear.random(train.features, rules.restarts, states)
         trained = [*discriminator, *rival]
 
-    def negative_gap(batch: Table) -> Tensor:
+    def negative_gap() -> Tensor:
+        batch = train.sample(rules.batch)
         targets = discriminator(batch.next_features) * by_player(batch.continues)
         if not rules.published:
             earlier = by_player(batch.targets).expand(-1, rules.restarts, -1, -1, -1)
@@ -80,7 +80,7 @@ def ascend(
         losses = [loss(p, batch, targets, rules.ridge, not rules.published) for p in (rival, decoder)]
         return losses[0] - losses[1]
 
-    best = minimise(negative_gap, trained, train, rules.ascent_steps, rules, momentum).argmin(1)
+    best = minimise(negative_gap, trained, rules.ascent_steps, rules, momentum).argmin(1)
     return restart(discriminator, best), restart(rival, best)  # type: ignore[type-var]
 
 
@@ -108,41 +108,25 @@ def descend(
 ) -> tuple[SoftmaxLinear, Tensor]:
     """A decoder that does better on all the targets, and whether it differs from the old one."""
 
-    def total(batch: Table) -> Tensor:
+    def total() -> Tensor:
+        batch = train.sample(rules.batch)
         targets = by_player(batch.targets)
         return loss(tries, batch, targets, rules.ridge, not rules.published) / targets.shape[-2]
 
     if rules.published:
         tries = side_by_side(decoder)
-        minimise(total, [tries.weight], train, rules.descent_steps, rules, momentum)
+        minimise(total, [tries.weight], rules.descent_steps, rules, momentum)
         return tries, torch.ones_like(decoder.bias[:, 0, 0], dtype=torch.bool)
     # A sharp decoder has no gradient left, so the rival and random weights start too.
     fresh = SoftmaxLinear.random(train.features, rules.restarts, decoder.bias.shape[-1])
     tries = rough = side_by_side(decoder.softened(), rival.softened(), fresh)
-    minimise(total, tries, train, rules.descent_steps, rules)
+    minimise(total, tries, rules.descent_steps, rules)
     # Short weights find the right split, but bias its boundary: polish it without them.
     tries = rough.sharpened(SHARPENINGS[1])
-    minimise(total, tries, train, (rules.descent_steps + 1) // 2, replace(rules, decay=rules.decay / 10))
+    minimise(total, tries, (rules.descent_steps + 1) // 2, replace(rules, decay=rules.decay / 10))
     candidates = side_by_side(decoder, side_by_side(rough, tries).sharpened(*SHARPENINGS))
     best = row_errors(candidates, train, judge)[1].sum(2).argmin(1)
     return restart(candidates, best), best > 0
-
-
-def minimise(
-    objective: Callable[[Table], Tensor],
-    tensors: Sequence[Tensor],
-    table: Table,
-    steps: int,
-    rules: GameSettings,
-    momentum: Tensor | None = None,
-) -> Tensor:
-    """Move `tensors` in place, and return the last objective. Nothing here waits for a GPU."""
-    carried = momentum if rules.published else None
-    with descent(tensors, rules.rate, not rules.published, rules.decay, carried) as step:
-        for _ in range(steps):
-            values = objective(table.sample(rules.batch))
-            step(values.sum())  # a mean would divide the rate by the number of levels
-    return values.detach()
 
 
 def with_target(table: Table, discriminator: SoftmaxLinear | TanhNetwork) -> Table:

@@ -6,6 +6,8 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
+from briee.ridge import factor
+
 HIDDEN = 256
 
 
@@ -91,8 +93,11 @@ def side_by_side(*players: SoftmaxLinear) -> SoftmaxLinear:
 
 
 def orthogonal(shape: tuple[int, ...], device: torch.device) -> Tensor:
-    """A batch of random matrices with orthonormal rows or columns."""
+    """A batch of random matrices with orthonormal rows or columns.
+
+    The Q of a Gaussian's QR, found through Cholesky since a GPU runs a batch of QRs one at a time.
+    """
     *batch, rows, columns = shape
-    q, r = torch.linalg.qr(torch.randn(*batch, max(rows, columns), min(rows, columns), device=device))
-    q = q * r.diagonal(dim1=-2, dim2=-1).sign()[..., None, :]
-    return (q if rows >= columns else q.mT).contiguous()
+    wide = torch.randn(*batch, min(rows, columns), max(rows, columns), device=device).double()
+    q = torch.linalg.solve_triangular(factor(wide @ wide.mT, 1e-11), wide, upper=False).float()
+    return (q if rows <= columns else q.mT).contiguous()

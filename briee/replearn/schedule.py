@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from briee.data import Data
 from briee.learner import Metrics
@@ -38,7 +39,7 @@ class RepLearn:
         self._start(levels)
         if self._trunk_is_due():
             train_trunk(data, self.rules)
-            self.trunk_rows = data.observed.size
+            self.trunk_rows = int(data.seen.sum())
             grown = levels = sorted(data.embedded.levels, reverse=True)
             self._start(levels)
         self.waiting = sorted({*self.waiting, *grown})
@@ -49,7 +50,7 @@ class RepLearn:
         if self.start == "random" and not self.rules.published:
             untrained = set(range(1, data.horizon)) - set(self.moved)
             start_from_discriminators(data, [h for h in results if h + 1 in untrained], self.rules)
-        self.fitted_at[levels] = data.counts()[levels]
+        self.fitted_at[levels] = self._visits()[levels]
         self.unclosed = sorted(
             {h for h in self.unclosed if h not in results} | {h for h, r in results.items() if r.unclosed}
         )
@@ -71,12 +72,17 @@ class RepLearn:
 
     def _trunk_is_due(self) -> bool:
         trains = self.rules.trunk_steps and any(p.requires_grad for p in self.data.decoder.trunk.parameters())
-        return bool(trains) and self.data.observed.size >= max(TRUNK_GROWTH * self.trunk_rows, TRUNK_ROWS)
+        return bool(trains) and int(self.data.seen.sum()) >= max(TRUNK_GROWTH * self.trunk_rows, TRUNK_ROWS)
+
+    def _visits(self) -> Tensor:
+        """Rows of each latent state, scaled up for those that a window has dropped."""
+        counts = self.data.counts()
+        return counts / counts.sum(1, keepdim=True).clamp(min=1) * self.data.seen[:, None]
 
     def _grown(self) -> list[int]:
         if not self.growth:
             return sorted(self.data.embedded.levels)
-        grown = (self.data.counts() > (1 + self.growth) * self.fitted_at + 0.5).any(1)
+        grown = (self._visits() > (1 + self.growth) * self.fitted_at + 0.5).any(1)
         return grown.nonzero()[:, 0].tolist()
 
     def state_dict(self) -> dict[str, Any]:

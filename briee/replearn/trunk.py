@@ -1,13 +1,15 @@
 """Descent for the trunk that all levels share, on the targets that their heads are played on."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from briee.data import Data
 from briee.decoders import UNUSED, Head
 from briee.recipe import GameSettings
+from briee.replearn.descent import minimise
 from briee.replearn.evidence import gather_evidence, surroundings
-from briee.replearn.optimisers import descent
 
 BATCH = 128
 DOUBT = 0.2  # the weight taken off the present decoder's word, so that the dynamics can overrule it
@@ -30,15 +32,15 @@ def train_trunk(data: Data, rules: GameSettings) -> None:
     steps = min(rules.trunk_steps, 4 * len(level) // BATCH + 20)
     # Half of the draws go to the observations on which the dynamics contradict the decoder.
     odds = (news / news.mean().clamp(min=1e-9) + 1).cumsum(0, dtype=torch.float64)
-    batches = torch.searchsorted(
-        odds, odds[-1] * torch.rand(steps, BATCH, device=odds.device, dtype=odds.dtype)
-    )
-    with descent(trained, rules.trunk_rate, decay=0.01) as step:
-        for batch in batches:
-            own = level[batch]
-            centred = (decoder.trunk(observations[batch]) - centres[own]) * gain
-            logits = torch.baddbmm(BIAS_GAIN * bias[own, None], centred[:, None], weight[own])[:, 0]
-            step(torch.nn.functional.cross_entropy(logits, posteriors[batch]))
+
+    def error() -> Tensor:
+        batch = torch.searchsorted(odds, odds[-1] * odds.new_empty(BATCH).uniform_())
+        own = level[batch]
+        centred = (decoder.trunk(observations[batch]) - centres[own]) * gain
+        logits = torch.baddbmm(BIAS_GAIN * bias[own, None], centred[:, None], weight[own])[:, 0]
+        return torch.nn.functional.cross_entropy(logits, posteriors[batch])
+
+    minimise(error, trained, steps, replace(rules, published=False, rate=rules.trunk_rate, decay=0.01))
     for k, h in enumerate(levels):
         used = decoder.bias[h] > UNUSED / 2
         # The doubt softened what the heads were taught, so their logits are doubled.

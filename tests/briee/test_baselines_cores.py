@@ -6,7 +6,6 @@ import pytest
 import torch
 from torch.nn.functional import one_hot
 
-from briee.baselines.adam import Adam
 from briee.baselines.homer import Homer, abstract, contrastive_loss
 from briee.baselines.likelihood import ModelSettings, maximum_likelihood
 from briee.baselines.planning import Backup, elliptical_planner, occupancy, plan, regression
@@ -19,6 +18,7 @@ from briee.envs.random import random_block_mdp
 from briee.features import FourierFeatures
 from briee.learner import Problem
 from briee.lsvi import lsvi
+from briee.optimisers import Adam
 from briee.ridge import block_gram
 from briee.trunks import Trunk
 

@@ -1,11 +1,15 @@
 """The GPU path. The first tests need no GPU: the `meta` device fails on any read of a value."""
 
+from unittest.mock import Mock
+
+import hydra
 import pytest
 import torch
 from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
 import briee.conf
+from briee import job
 from briee.agent import Briee
 from briee.bonus import elliptical_bonus
 from briee.collect import Explorer, collect_at_random, roll_out
@@ -29,11 +33,6 @@ from briee.trunks import Trunk
 
 META = torch.device("meta")
 BASELINES = ["homer", "moffle", "flambe", "rep_ucb", "lsvi_oracle", "lsvi_rff", "ppo", "ppo_rnd"]
-cuda = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")]
-
-
-def needs_cuda(test):
-    return cuda[0](cuda[1](test))
 
 
 @pytest.mark.parametrize(
@@ -96,6 +95,32 @@ def test_a_missing_device_is_refused(name, message):
         choose_device(name)
 
 
+@pytest.mark.parametrize(
+    "words, expected",
+    [
+        ("", "cpu"),
+        ("env.horizon=500 agent=homer", "cpu"),
+        ("env=gym env.id=FrozenLake-v1 env.horizon=8", "cpu"),
+        ("device=cuda", "cuda"),
+        ("env.horizon=1000", "cuda"),
+        ("decoder=mlp", "cuda"),
+        ("agent=briee_paper", "cuda"),
+        ("env=custom env._target_=argparse.Namespace", "cuda"),
+    ],
+)
+def test_auto_leaves_only_light_jobs_on_the_cpu(monkeypatch, words, expected):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    built, make = [], job._environment
+    monkeypatch.setattr(
+        job, "_environment", lambda config, device: built.append(device) or make(config, "cpu")
+    )
+    monkeypatch.setattr(job, "train", trained := Mock())
+    with hydra.initialize_config_module("briee.conf", version_base="1.3"):
+        job.job(hydra.compose("briee", words.split()), None)
+    assert trained.call_args.kwargs["device"] == built[-1] == expected
+
+
 def test_an_environment_on_another_device_is_refused():
     env = combination_lock(2)
     env.device = META
@@ -103,7 +128,7 @@ def test_an_environment_on_another_device_is_refused():
         train(env, device="cpu")
 
 
-@needs_cuda
+@pytest.mark.cuda
 def test_the_gpu_plans_like_the_cpu_over_a_growing_buffer():
     sampler, plans = Sampler(combination_lock(20), 0), []
     for episodes in (100, 400, 1600):
@@ -119,7 +144,7 @@ def test_the_gpu_plans_like_the_cpu_over_a_growing_buffer():
         torch.testing.assert_close(*plans[-2:], atol=1e-3, rtol=1e-3)
 
 
-@needs_cuda
+@pytest.mark.cuda
 def test_the_gpu_measures_the_same_gap_as_the_cpu():
     table = Table(*(torch.rand(20, 4, 30, width) for width in (1, 8, 8, 1, 2)))
     players = [SoftmaxLinear.random(table.features, 1, 3) for _ in range(2)]
@@ -128,7 +153,7 @@ def test_the_gpu_measures_the_same_gap_as_the_cpu():
     torch.testing.assert_close(measure_gap(*moved)[0].cpu(), gap, atol=1e-4, rtol=1e-3)
 
 
-@needs_cuda
+@pytest.mark.cuda
 @pytest.mark.parametrize(
     "make, kind",
     [
@@ -146,7 +171,7 @@ def test_a_gpu_run_resumes_and_its_policy_works_on_the_cpu(tmp_path, make, kind)
     assert result.summary["solved"] and agree.float().mean() > 0.99
 
 
-@needs_cuda
+@pytest.mark.cuda
 @pytest.mark.parametrize("name", BASELINES)
 def test_every_baseline_learns_and_resumes_on_the_gpu(tmp_path, name):
     agent = instantiate(OmegaConf.load(f"{briee.conf.__path__[0]}/agent/{name}.yaml"), _convert_="all")

@@ -13,7 +13,7 @@ from briee.recipe import GameSettings
 from briee.replearn.audit import levels_short_of_states
 from briee.replearn.heads import play_levels
 from briee.replearn.losses import loss
-from briee.replearn.players import SoftmaxLinear
+from briee.replearn.players import SoftmaxLinear, orthogonal
 from briee.replearn.schedule import RepLearn
 from briee.replearn.table import by_player, tabulate
 from briee.replearn.views import views
@@ -27,9 +27,9 @@ def seeded():
     torch.manual_seed(0)
 
 
-def planted(env, rows, states=3, trunk=LINEAR, distort=lambda x: x):
+def planted(env, rows, states=3, trunk=LINEAR, distort=lambda x: x, window=None):
     """Uniform actions from uniformly drawn states of every level."""
-    data = Data(Decoder(trunk, env.observation_shape, env.horizon, states), env.num_actions)
+    data = Data(Decoder(trunk, env.observation_shape, env.horizon, states), env.num_actions, window)
     env.reset(1, 0)
     new = {}
     for h in range(env.horizon):
@@ -120,7 +120,7 @@ def test_a_view_puts_rows_where_fresh_observations_of_their_state_fall():
 
     view = next(views(observe(8, 120).repeat(2, 1), states=2, copies=2))
     fresh = (observe(500, 0) - view.centre) @ view.basis
-    assert view.coordinates[:8, 0].mean() == pytest.approx(fresh[:, 0].mean(), rel=0.15)
+    assert view.coordinates[:8, 0].mean().item() == pytest.approx(fresh[:, 0].mean().item(), rel=0.15)
 
 
 def test_an_mlp_undoes_sign_flips():
@@ -148,6 +148,25 @@ def test_only_levels_that_grew_are_refitted():
     assert [replearn.fit()["levels_fitted"] for _ in range(2)] == [5, 0]
     data.add({2: data.embedded.levels[2]})
     assert replearn.fit()["levels_fitted"] == 2
+
+
+def test_a_full_window_does_not_stop_the_heads_or_the_trunk_from_learning():
+    data = planted(combination_lock(3), 700, trunk=Trunk("mlp", width=8), window=100)
+    replearn = RepLearn(data, "linear", 0.3, GameSettings(trunk_steps=2))
+    replearn.fit()
+    before = data.embedded.levels[0].states
+    for _ in range(3):
+        data.add({2: data.observed.levels[2]})
+    assert replearn.fit()["levels_fitted"] == 1 and torch.equal(data.embedded.levels[0].states, before)
+    for _ in range(6):
+        data.add({2: data.observed.levels[2]})
+    assert replearn.fit()["levels_fitted"] == 3 and not torch.equal(data.embedded.levels[0].states, before)
+
+
+@pytest.mark.parametrize("shape", [(5, 2, 64, 64), (3, 40), (7, 40, 1)])
+def test_orthogonal_weights_are_orthonormal(shape):
+    singular_values = np.linalg.svd(orthogonal(shape, torch.device("cpu")).numpy(), compute_uv=False)
+    np.testing.assert_allclose(singular_values, 1, atol=1e-4)
 
 
 @pytest.mark.parametrize("states, reported", [(3, True), (6, False)])

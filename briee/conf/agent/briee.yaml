@@ -23,6 +23,7 @@ game:
   ridge: 1.0
   trunk_steps: 300  # each time a neural decoder's shared trunk trains; 0 freezes it
   trunk_rate: 2.0e-3
+  graphs: false  # on a GPU, replay the gradient steps as CUDA graphs
 planner:
   bonus: 1.0  # c = bonus · H^bonus_power, in units of the largest reward seen
   bonus_power: -1.0

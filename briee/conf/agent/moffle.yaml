@@ -18,3 +18,4 @@ game:
   ridge: 1.0
   trunk_steps: 300  # each time a neural decoder's shared trunk trains; 0 freezes it
   trunk_rate: 2.0e-3
+  graphs: false  # on a GPU, replay the gradient steps as CUDA graphs
