@@ -143,7 +143,7 @@ class RewardFree(Certified):
         if self.targets == "doubling":  # PCE
             target = doubling_target(experience, matters * reachability(model)[..., None] * price)
         else:
-            # The design that maximises Σ price · log n also minimises max_π Σ ρ · price / n (Kiefer-Wolfowitz).
+            # Maximising Σ price · log n also minimises max_π Σ ρ · price / n (Kiefer-Wolfowitz).
             met = matters & reachable(model)[..., None]
             target = gain_target(experience, price * (met if model.levels > 1 else met.any(0)))
         reached = self.answer(experience).epsilon
