@@ -145,7 +145,7 @@ class Run:
             "target_return": self.target,
             "optimal_return": getattr(self.env, "optimal_return", None),
         }
-        if not verdict.solved and not record.interrupted and (advice := self._advice()):
+        if not record.interrupted and (advice := self._advice(verdict)):
             logging.getLogger("briee").warning("warning: %s", advice)
             summary["warning"] = advice
         if record.folder and record.history:
@@ -176,7 +176,10 @@ class Run:
             metrics |= {"return": self.verdict.mean_return, "decoder_accuracy": accuracy} | watch.seconds
         return row | metrics | {"coverage": covered}
 
-    def _advice(self) -> str | None:
+    def _advice(self, verdict: Verdict) -> str | None:
+        if verdict.solved:
+            idle = getattr(self.env, "optimal_return", None) == verdict.mean_return == 0
+            return "the best return within the horizon is 0; env.horizon may be too short" if idle else None
         seed_torch(self.sampler.device, self.seed, ROUNDS, self.sampler.episodes)
         return getattr(self.agent, "advice", lambda: None)()
 

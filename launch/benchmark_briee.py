@@ -30,6 +30,7 @@ def lock(horizon: int) -> str:
 GYM = "env=gym env.id="
 DISTRACTORS = "env=combolock_distractors stop.episodes=50000 "
 IMAGES = "env=combolock_images decoder=cnn stop.target_share=0.9 stop.episodes=150000 "
+PUBLISHED_ROUND = lock(100) + "agent=briee_paper stop.episodes=10000"
 ABLATIONS = {
     "default": "",
     "uniform roll-in depths": "agent.rollin=uniform",
@@ -83,18 +84,16 @@ SUITES = {
     ],
     "ablation": [Task(name, f"stop.episodes=300000 {change}", 5) for name, change in ABLATIONS.items()],
     "paper": [Task("Published recipe, H=6", lock(6) + "agent=briee_paper stop.episodes=6000", 3)],
-    "long": [Task("H=250", lock(250), 3), Task("H=500", lock(500), 1)],
+    "long": [Task("H=250", lock(250), 3), Task("H=500", lock(500), 3), Task("H=1000", lock(1000), 1)],
     "gpu": [
-        Task("Default job, CPU", "device=cpu", 3),
-        Task("Default job, GPU", "device=cuda", 3),
-        Task("Images, CPU", IMAGES + "device=cpu", 1),
-        Task("Images, GPU", IMAGES + "device=cuda", 1),
-        Task(
-            "One published round, H=100, GPU",
-            lock(100) + "agent=briee_paper stop.episodes=10000 device=cuda",
-            1,
+        *(Task(f"Default job, {device}", f"device={device}", 3) for device in ("cpu", "auto", "cuda")),
+        Task("Images, cpu", IMAGES + "device=cpu", 1),
+        *(
+            Task(f"{name}, cuda, graphs={graphs}", f"{words} device=cuda agent.game.graphs={graphs}", 1)
+            for name, words in (("Images", IMAGES), ("One published round at H=100", PUBLISHED_ROUND))
+            for graphs in ("false", "true")
         ),
-        Task("H=1000, GPU", lock(1000) + "device=cuda", 1),
+        Task("H=1000, cuda", lock(1000) + "device=cuda", 1),
     ],
 }
 
@@ -103,7 +102,7 @@ def measure(task: Task, seeds: int) -> str:
     """An unsolved run counts as infinitely many episodes."""
     episodes, seconds, cpu_seconds = [], [], []
     for seed in range(FIRST_SEED, FIRST_SEED + seeds):
-        config = hydra.compose("briee", [*task.overrides.split(), f"seed={seed}"])
+        config = hydra.compose("briee", ["device=cpu", *task.overrides.split(), f"seed={seed}"])
         start = time.process_time()
         with Record() as record:
             job(config, record)

@@ -28,7 +28,6 @@ BRIEE = [
     "env.horizon=25",
     *(f"env.horizon=100 seed={seed}" for seed in (1000, 1001, 1002)),
     "env.horizon=250",
-    "env.horizon=500",
     "env.horizon=1000000",
     "env=combolock_flipped decoder=mlp stop.target_share=0.95",
     "env=combolock_images decoder=cnn stop.target_share=0.9",

@@ -171,3 +171,10 @@ def test_a_configured_module_starts_from_weights_that_follow_the_seed(monkeypatc
     for seed in 0, 0, 1:
         job(OmegaConf.create(config | {"seed": seed}), Record())
     assert torch.equal(weights[0], weights[1]) and not torch.equal(weights[0], weights[2])
+
+
+@pytest.mark.parametrize("horizon, warned", [(5, True), (6, False)])
+def test_a_horizon_too_short_to_earn_anything_is_named(horizon, warned):
+    env = GymEnvironment("FrozenLake-v1", horizon, {"is_slippery": False})
+    summary = train(env, Briee(latent_states=16), episodes=5000).summary
+    assert summary["solved"] and ("env.horizon may be too short" in summary.get("warning", "")) == warned
