@@ -10,6 +10,7 @@ from gymnasium import spaces
 from omegaconf import OmegaConf
 from torch import nn
 
+from briee.agent import Briee
 from briee.envs.gym import GymEnvironment
 from briee.experiment.errors import InputError
 from briee.experiment.record import Record
