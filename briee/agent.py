@@ -21,8 +21,6 @@ from briee.rollins import STALLED, FrontierRollIns, UniformRollIns
 from briee.sampler import Sampler
 from briee.stopwatch import Stopwatch
 
-WIDEST_ROUND = 256
-
 
 @dataclass(frozen=True, config=STRICT)
 class Briee:
@@ -62,10 +60,9 @@ class BrieeAgent:
         self.decoder = Decoder(trunk, shape, horizon, z).to(device)
         self.data = Data(self.decoder, actions, settings.window)
         self.replearn = RepLearn(self.data, settings.start, settings.refit_growth, settings.game)
-        # The more features, the more rows a new state needs to stand out from their noise.
-        episodes = max(settings.round_episodes, min(self.decoder.centre.shape[1] // 8, WIDEST_ROUND))
+        features = self.decoder.centre.shape[1]
         self.rollins = (
-            FrontierRollIns(horizon, episodes, settings.quota, device)
+            FrontierRollIns(horizon, settings.round_episodes, settings.quota, features, device)
             if settings.rollin == "frontier"
             else UniformRollIns(horizon, settings.level_episodes, device)
         )

@@ -8,9 +8,11 @@ from torch import Tensor
 from briee.collect import Harvest
 
 STALLED = 0.2  # a round in which fewer episodes than this meet an unknown pair
-QUOTA_GROWTH = 1.5
-PATIENCE = 0.2  # the share of all episodes that may stall before the quota grows
-DOUBTED_LEVELS, DOUBTED_AT_ONCE, DOUBTED_ROWS = 6, 3, 8
+QUOTA_GROWTH = 2
+PATIENCE = 0.1  # the share of all episodes that may stall before the quota grows
+DOUBTED_LEVELS, DOUBTED_AT_ONCE = 6, 3
+DOUBTED_ROWS = 8  # the most that doubt raises a quota to
+WIDEST_ROUND = 256
 MOST_FORCED = 0.9
 EVEN_SHARE = 0.2  # of the forced switches
 
@@ -51,8 +53,11 @@ class FrontierRollIns:
 
     jitter, deals, resume = 0.02, True, True
 
-    def __init__(self, horizon: int, episodes: int, quota: float, device: torch.device) -> None:
+    def __init__(
+        self, horizon: int, episodes: int, quota: float, features: int, device: torch.device
+    ) -> None:
         self.horizon, self.episodes, self.quota = horizon, episodes, quota
+        self._first_quota, self._features = quota, features
         self.hit_rate, self.stalled_episodes, self._forced = 1.0, 0, 0
         self.surprise = torch.zeros(horizon, device=device)
         self.raised = [0.0] * horizon
@@ -81,7 +86,7 @@ class FrontierRollIns:
 
     def switches(self, spent: int, depth: int, reach: float) -> Tensor:
         """The mask (depth, episodes). `reach` is the explorer's own odds of meeting an unknown pair."""
-        episodes = max(self.episodes, spent // max(2 * self.horizon, 20))
+        episodes = self._round_size(spent)
         switches = self.surprise.new_zeros(depth, episodes, dtype=torch.bool)
         self._forced = int(MOST_FORCED * episodes * (1 - min(self.hit_rate, reach)))
         if self._forced:
@@ -93,6 +98,15 @@ class FrontierRollIns:
         if reach < STALLED and depth < self.horizon:
             switches[-1] = True  # little is left to find, so look one level deeper
         return switches
+
+    def _round_size(self, spent: int) -> int:
+        return max(
+            # A task that keeps stalling spends its time on refits, so it gets fewer rounds.
+            self.episodes * (2 if self.quota > QUOTA_GROWTH * self._first_quota else 1),
+            # The more features, the more rows a new state needs to stand out from their noise.
+            min(int(4 * self._features**0.5), WIDEST_ROUND),
+            spent // max(2 * self.horizon, 20),
+        )
 
     def update(self, harvest: Harvest, spent: int) -> None:
         episodes, free = len(harvest.met_unknown), harvest.met_unknown[self._forced :]

@@ -102,7 +102,7 @@ def test_a_dealt_action_says_nothing_about_the_next():
 
 
 def test_a_stall_raises_the_deepest_quotas_first_and_only_so_far():
-    rollins = FrontierRollIns(20, 64, 1.0, torch.device("cpu"))
+    rollins = FrontierRollIns(20, 64, 1.0, 16, torch.device("cpu"))
     assert not rollins.doubt(10, reach=0.9)
     assert rollins.doubt(10, reach=0.0) and rollins.quotas(11) == [1] * 7 + [2] * 3 + [1]
     while rollins.doubt(10, reach=0.0):
