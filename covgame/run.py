@@ -95,18 +95,20 @@ class _Runner:
         return self.experience.episodes - self.given
 
     def start(self, budget: int) -> None:
-        saved = self.record.begin(budget)
+        saved = self.record.begin(budget, self.require_same_inputs)
         if saved is None:
             self.record.log({"episodes": 0, **self.first_review.metrics})
             return
-        if saved["inputs"] != self.inputs:
-            raise InputError(
-                f"the MDP, target or dataset has changed since the run in {self.record.folder} began"
-            )
         self.experience.add(Dataset(**saved["dataset"]))
         self.situation = Situation(self.experience, saved["target"], self.task.delta, saved["memory"])
         self.rng.bit_generator.state = saved["rng"]
         self.next_review = saved["next_review"]
+
+    def require_same_inputs(self, saved: dict[str, Any]) -> None:
+        if saved["inputs"] != self.inputs:
+            raise InputError(
+                f"the MDP, target or dataset has changed since the run in {self.record.folder} began"
+            )
 
     def collect(self, budget: int) -> None:
         record = self.record

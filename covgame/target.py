@@ -12,6 +12,7 @@ from covgame.arrays import numbers, read_array, refuse
 from covgame.dynamics import reachability, reachable
 from covgame.table import Table
 
+_COUNT = 100
 _MOST = 1e15  # counts are exact in a float64 up to here
 
 
@@ -25,7 +26,7 @@ class Target:
     @validate_call(config={"arbitrary_types_allowed": True, "allow_inf_nan": False})
     def __init__(
         self,
-        count: Annotated[float, Field(ge=0, le=_MOST)] = 100,
+        count: Annotated[float, Field(ge=0, le=_MOST)] = _COUNT,
         *,
         counts: SkipValidation[ArrayLike | None] = None,
         path: Path | None = None,
@@ -35,9 +36,9 @@ class Target:
         seed: NonNegativeInt = 0,
     ) -> None:
         given: Any = counts if path is None else read_array(path)
-        if (path is not None) + (counts is not None) + (proportional or ratio > 1) > 1:
+        if (path is not None) + (counts is not None) + (count != _COUNT or proportional or ratio > 1) > 1:
             raise InputError(
-                "give a target as `path` or as `counts`, and then without `proportional` or `ratio`"
+                "give a target as `path` or as `counts`, and then without `count`, `proportional` or `ratio`"
             )
         self.given = None if given is None else numbers(given, "the target", signed=False).astype(float)
         self.count, self.proportional, self.ratio = count, proportional, ratio

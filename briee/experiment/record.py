@@ -4,7 +4,7 @@ import sys
 import tempfile
 import time
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -84,13 +84,20 @@ class Record:
                 self.mark_failed(error)
             self._tracker.close(self.summary or {}, failed=error is not None)
 
-    def begin(self, budget: int) -> dict[str, Any] | None:
-        """Start the run, now that its inputs are valid. Returns the checkpointed state, if there is one."""
+    def begin(
+        self, budget: int, check: Callable[[dict[str, Any]], None] | None = None
+    ) -> dict[str, Any] | None:
+        """Start the run, now that its inputs are valid. Returns the checkpointed state, if there is one.
+
+        `check` may refuse that state before anything in the folder changes.
+        """
         saved = None
         if self._files:
             if self.finished is not None:  # a caller that runs a finished job again does write
                 self._open.enter_context(self._files.locked())
             saved = self._files.load_checkpoint()
+            if saved and check:
+                check(saved["state"])
             size = saved["metrics_bytes"] if saved else 0
             self.history = self._files.read_rows(size)
             self._require_room(budget, self._episodes)

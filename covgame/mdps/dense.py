@@ -10,11 +10,15 @@ from briee.experiment.errors import InputError
 from covgame.arrays import indices, numbers, read_archive
 from covgame.mdp import Mdp, from_edges, require_room
 
+_REWARD_NAMES = ("r", "reward", "rewards")
+
 
 @validate_call
 def from_file(path: Path, horizon: PositiveInt | None = None, stationary: bool | None = None) -> Mdp:
     """The MDP whose `P`, `initial` and optional `R` are in an .npz file; see `from_arrays`."""
     arrays = read_archive(path, ("P", "initial"))
+    if "R" not in arrays and (like := [name for name in arrays if name.lower() in _REWARD_NAMES]):
+        raise InputError(f"{path} holds {like[0]} but no R: rewards must be saved under the name R")
     return from_arrays(
         arrays["P"], arrays["initial"], arrays.get("R"), horizon=horizon, stationary=stationary
     )

@@ -164,6 +164,8 @@ def test_a_spent_budget_says_what_is_missing_and_can_be_raised(tmp_path, recount
     np.testing.assert_array_equal(np.load(tmp_path / "coverage.npz")["missing"], missing)
     with pytest.raises(InputError, match="has changed"):
         run_in(tmp_path, GRID, Cover(Target(6)), budget=1000)
+    assert json.loads((tmp_path / "summary.json").read_text()) == summary
+    assert json.loads((tmp_path / "status.json").read_text())["state"] == "finished"
     longer = run_in(tmp_path, GRID, Cover(Target(5)), budget=1000)
     assert longer.summary["covered"]
     np.testing.assert_array_equal(longer.dataset.actions[:20], short.dataset.actions)

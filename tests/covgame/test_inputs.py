@@ -59,6 +59,7 @@ def test_files_that_are_not_the_right_archive(tmp_path):
     np.savez(tmp_path / "unnamed.npz", P)
     np.savez(tmp_path / "pickled.npz", P=np.array([{}]), initial=0)
     np.savez(tmp_path / "newer.npz", P=P, initial=0, format_version=99)
+    np.savez(tmp_path / "lowercase.npz", P=P, initial=0, r=np.ones((3, 2)))
     for name, message in {
         "text.npz": "not a zip file",
         "array.npy": "as an .npz archive",
@@ -66,11 +67,14 @@ def test_files_that_are_not_the_right_archive(tmp_path):
         "unnamed.npz": "lacks P and initial; it holds arr_0",
         "pickled.npz": "Object arrays",
         "newer.npz": "format version 99",
+        "lowercase.npz": "holds r but no R",
     }.items():
         with pytest.raises(InputError, match=message):
             from_file(tmp_path / name, 4)
     with pytest.raises(InputError, match="as an .npy file"):
         Target(path=tmp_path / "unnamed.npz")
+    with pytest.raises(InputError, match="without `count`"):
+        Target(50, path=tmp_path / "array.npy")
 
 
 @pytest.mark.parametrize(
