@@ -1,5 +1,6 @@
 """The transitions collected so far, level by level."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -45,7 +46,8 @@ def by_level(parts: Iterable[tuple[int, Rows]]) -> dict[int, Rows]:
 
 def require_finite(rows: Rows, h: int) -> None:
     for name in ("states", "next_states", "rewards"):
-        if not getattr(rows, name).isfinite().all():
+        # The extremes are found in one pass, and a NaN anywhere reaches them.
+        if rows.size and not all(map(math.isfinite, getattr(rows, name).aminmax())):
             what = "a reward" if name == "rewards" else "an observation"
             raise InputError(f"{what} at level {h} is NaN or infinite")
 

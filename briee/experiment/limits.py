@@ -1,5 +1,6 @@
 """Refuse work that can't fit in memory before any of it is allocated."""
 
+import functools
 import os
 from pathlib import Path
 
@@ -12,12 +13,16 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 def memory_limit() -> int:
     """Bytes that this process may use: the least of the machine's, its container's and its Slurm job's."""
+    megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", 0))
+    return min(_machine_limit(), megabytes * 2**20) if megabytes else _machine_limit()
+
+
+@functools.cache  # every round asks
+def _machine_limit() -> int:
     limits = [psutil.virtual_memory().total]
     for path in map(Path, _CONTAINER_LIMITS):
         if os.access(path, os.R_OK) and (text := path.read_text().strip()).isdigit():
             limits.append(int(text))
-    if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE", 0)):
-        limits.append(megabytes * 2**20)
     return min(limits)
 
 
