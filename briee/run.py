@@ -36,7 +36,7 @@ from briee.trunks import Trunk
 SET_UP, ROUNDS, TRAINING, EVALUATION = range(4)  # the random streams
 EVALUATION_GROWTH = 1.3  # between evaluations, until the agent is ready
 EVALUATION_SHARE = 10  # after that, at most this many evaluation episodes for each of training
-WIDE_OBSERVATIONS = 1024
+WIDE_OBSERVATIONS = 2048
 
 
 class Result(NamedTuple):

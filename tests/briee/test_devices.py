@@ -102,7 +102,7 @@ def test_a_missing_device_is_refused(name, message):
         ("env.horizon=500 agent=homer", "cpu"),
         ("env=gym env.id=FrozenLake-v1 env.horizon=8", "cpu"),
         ("device=cuda", "cuda"),
-        ("env.horizon=1000", "cuda"),
+        ("env.distractors=2000", "cuda"),
         ("decoder=mlp", "cuda"),
         ("agent=briee_paper", "cuda"),
         ("env=custom env._target_=argparse.Namespace", "cuda"),

@@ -102,7 +102,7 @@ def test_a_raised_budget_continues_exactly(tmp_path, agent, decoder, cut):
         return train_in(tmp_path / folder, env, agent, decoder=decoder, episodes=episodes, target_return=2)
 
     whole = run("whole", cut + 600)
-    run("parts", cut)
+    run("parts", min(row["episodes"] for row in whole.history if row["episodes"] >= cut))  # a round's end
     assert timeless(run("parts", cut + 600).history) == timeless(whole.history)
     policies = [(tmp_path / folder / "policy.safetensors").read_bytes() for folder in ("whole", "parts")]
     assert policies[0] == policies[1]
