@@ -16,8 +16,9 @@ def levels_short_of_states(data: Data) -> list[int]:
 
 def _wider_rival_wins(data: Data, h: int) -> bool:
     evidence, decoder = gather_evidence(data, h), data.decoder.head(h)
-    rival = linear_start(evidence, decoder.widened(2 * len(decoder.bias)))
-    scores = [evidence.held_out_score(head(evidence.features)) for head in (rival, decoder)]
+    # Both sides are fitted afresh, or a decoder that is merely untrained would be blamed on the bound.
+    heads = [linear_start(evidence, start) for start in (decoder.widened(2 * len(decoder.bias)), decoder)]
+    scores = [evidence.held_out_score(head(evidence.features)) for head in heads]
     own_rows = int(is_held_out(data.level(h).size, decoder.bias.device).sum())
     gap = (scores[0] - scores[1])[:own_rows]
     return bool(gap.sum() > ERRORS * gap.norm() + 1)

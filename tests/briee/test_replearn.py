@@ -11,7 +11,7 @@ from briee.envs.lock import combination_lock, image_lock
 from briee.envs.random import random_block_mdp
 from briee.recipe import GameSettings
 from briee.replearn.audit import levels_short_of_states
-from briee.replearn.heads import play_levels
+from briee.replearn.heads import play_levels, random_head
 from briee.replearn.losses import loss
 from briee.replearn.players import SoftmaxLinear, orthogonal
 from briee.replearn.schedule import RepLearn
@@ -174,3 +174,10 @@ def test_too_few_states_are_reported(states, reported):
     data = planted(random_block_mdp(3, states=6, actions=3, branching=2), 1500, states)
     RepLearn(data, "linear", 0.3, GameSettings()).fit()
     assert bool(levels_short_of_states(data)) == reported
+
+
+def test_an_untrained_decoder_is_not_blamed_on_the_bound():
+    data = planted(lock(), 1500)
+    for h, rows in data.embedded.levels.items():
+        data.set_head(h, random_head(rows.states, 3))
+    assert (data.counts() >= 1).all() and not levels_short_of_states(data)
