@@ -84,7 +84,7 @@ SUITES = {
     ],
     "ablation": [Task(name, f"stop.episodes=300000 {change}", 5) for name, change in ABLATIONS.items()],
     "paper": [Task("Published recipe, H=6", lock(6) + "agent=briee_paper stop.episodes=6000", 3)],
-    "long": [Task("H=250", lock(250), 3), Task("H=500", lock(500), 3), Task("H=1000", lock(1000), 1)],
+    "long": [Task("H=250", lock(250), 3), Task("H=500", lock(500), 3), Task("H=1000", lock(1000), 3)],
     "gpu": [
         *(Task(f"Default job, {device}", f"device={device}", 3) for device in ("cpu", "auto", "cuda")),
         Task("Images, cpu", IMAGES + "device=cpu", 1),
