@@ -44,10 +44,14 @@ def by_level(parts: Iterable[tuple[int, Rows]]) -> dict[int, Rows]:
     return {h: concatenate(levels[h]) for h in sorted(levels)}
 
 
+def is_finite(values: Tensor) -> bool:
+    """The extremes are found in one pass, and a NaN anywhere reaches them."""
+    return not values.numel() or all(map(math.isfinite, values.aminmax()))
+
+
 def require_finite(rows: Rows, h: int) -> None:
     for name in ("states", "next_states", "rewards"):
-        # The extremes are found in one pass, and a NaN anywhere reaches them.
-        if rows.size and not all(map(math.isfinite, getattr(rows, name).aminmax())):
+        if not is_finite(getattr(rows, name)):
             what = "a reward" if name == "rewards" else "an observation"
             raise InputError(f"{what} at level {h} is NaN or infinite")
 

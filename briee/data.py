@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from briee.buffer import Buffer, Rows
+from briee.buffer import Buffer, Rows, is_finite
 from briee.decoders import Decoder, Head
 from briee.experiment.errors import InputError
 from briee.experiment.limits import require_memory
@@ -24,9 +24,7 @@ class Data:
         self.horizon = horizon
         # Two Gram matrices a level: of D_h and of D'_h.
         self._grams = decoder.weight.new_zeros(2, horizon, num_actions, z, z, dtype=torch.float64)
-        self.seen = torch.zeros_like(
-            self._grams[0, :, 0, 0, 0]
-        )  # a level's rows, with those the window dropped
+        self.seen = self._grams.new_zeros(horizon)  # a level's rows, with those that the window dropped
         self._decoded: dict[int, Rows] = {}
         self._outdated: set[int] = set()
 
@@ -75,7 +73,7 @@ class Data:
 
     def _embed(self, rows: Rows) -> Rows:
         states, next_states = self.decoder.embed(rows.states), self.decoder.embed(rows.next_states)
-        if not self.decoder.is_linear and not (states.isfinite().all() and next_states.isfinite().all()):
+        if not self.decoder.is_linear and not (is_finite(states) and is_finite(next_states)):
             raise InputError(
                 "the decoder's output is NaN or infinite on finite observations; "
                 "if its training diverged, lower agent.game.trunk_rate"

@@ -16,11 +16,10 @@ def job(config: DictConfig, record: Record) -> None:
     with repeatable(config.seed):  # a user's own module draws its initial weights
         decoder = build(config.decoder)
     # A user's own simulator may need the GPU, however small its observations.
-    may_stay = config.device == "auto" and config.env._target_.startswith("briee.envs.")
-    env = _environment(config, "cpu" if may_stay else device)
-    if may_stay and is_light(agent, decoder, env):
+    may_stay = config.device == "auto" and device != "cpu" and config.env._target_.startswith("briee.envs.")
+    if may_stay and is_light(agent, decoder, env := _environment(config, "cpu")):
         device = "cpu"
-    elif may_stay and device != "cpu":
+    else:
         env = _environment(config, device)
     stop = config.stop
     train(

@@ -80,11 +80,9 @@ def _draw_episodes(axes: "Axes", rows: Sequence[Row], colours: Mapping[str, str]
 def _published(run: Run) -> Mapping[str, Mapping[int, int]]:
     """The published figures for this run's environment, unless it changed that environment or its goal."""
     env = run.choices.get("env", "")
-    same = all(
-        run.config.get(f"env.{key}") == value for key, value in published.SETTINGS.get(env, {}).items()
-    )
-    same_goal = all(run.config.get(key, value) == value for key, value in published.GOAL.items())
-    return published.EPISODES.get(env, {}) if same and same_goal else {}
+    settings = {f"env.{key}": value for key, value in published.SETTINGS.get(env, {}).items()}
+    same = all(run.config.get(key) == value for key, value in (settings | published.GOAL).items())
+    return published.EPISODES.get(env, {}) if same else {}
 
 
 def _draw_curves(report: Report, name: str, rows: Sequence[Row], colours: Mapping[str, str]) -> None:

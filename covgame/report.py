@@ -42,8 +42,12 @@ def _rows(runs: Sequence[Run]) -> list[Row]:
         return not (defines_target(key) or defines_mdp(key))
 
     def goals(of_task: Sequence[Run], task: str) -> dict[str, list[Run]]:
-        counted = any(not run.config.get("target.path") for run in of_task)
-        always = ["target.count"] * counted + ["target.path"] if task == "cover" else ["task.epsilon"]
+        if task != "cover":
+            always = ["task.epsilon"]
+        elif all(run.config.get("target.path") for run in of_task):
+            always = ["target.path"]
+        else:
+            always = ["target.count", "target.path"]
         return variants(of_task, "target", defines_target, always)
 
     return [

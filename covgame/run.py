@@ -140,9 +140,8 @@ class _Runner:
         if may_finish and mdp.stepped:
             episodes = max(situation.shortfall, 1)
         batch = mdp.play(policy, episodes, self.rng)
-        if (
-            may_finish and not mdp.stepped
-        ):  # draws from a table are free, so the spare ones are dropped unseen
+        if may_finish and not mdp.stepped:
+            # Draws from a table are free, so the spare ones are dropped unseen.
             batch = batch.between(0, covering_episodes(batch, situation.missing))
         self.experience.add(batch)
         if mdp.stepped and mdp.table is not None:
