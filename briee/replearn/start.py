@@ -66,9 +66,12 @@ class Start:
         data.decode(decoder)
 
     def _measure_noise(self, decoder: Decoder, data: Data, survey: Survey, old: Noise) -> None:
-        level, states = (data.labels[name][survey.sample] for name in ("level", "state"))
+        # A level that has only just been reached has no prototypes yet, and its states would pass for noise.
+        clustered = [isinstance(decoder.heads[decoder.head_of(h)], Prototypes) for h in range(data.horizon)]
+        sample = survey.sample[np.array(clustered)[data.labels["level"][survey.sample]]]
+        level, states = (data.labels[name][sample] for name in ("level", "state"))
         states = torch.as_tensor(states * data.horizon + level * (not decoder.shared), device=decoder.device)
-        new = residual_noise(data.features(survey.sample), states, old)
+        new = residual_noise(data.features(sample), states, old)
         if abs(new.radius() - old.radius()) > old.deviation / 2:
             self.noise = new
             for number in range(len(decoder.heads)):
