@@ -12,19 +12,6 @@ class Buffer:
     def __init__(self) -> None:
         self.levels: dict[int, Rows] = {}
 
-    @property
-    def depth(self) -> int:
-        """One more than the deepest level with data."""
-        return max(self.levels, default=-1) + 1
-
-    @property
-    def size(self) -> int:
-        return sum(rows.size for rows in self.levels.values())
-
-    @property
-    def bytes(self) -> int:
-        return sum(2 * rows.states.nbytes for rows in self.levels.values())
-
     def add(self, new: Mapping[int, Rows]) -> None:
         for h, rows in new.items():
             require_finite(rows, h)

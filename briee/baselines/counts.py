@@ -52,7 +52,12 @@ class Counts:
         return LinearQ(weights := q.float(), weights.new_zeros(horizon))
 
     def state_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
+        return {
+            "visits": self.visits,
+            "rewards": self.rewards,
+            "edges": self.edges,
+            "edge_visits": self.edge_visits,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if "buffer" in state:  # the first release kept every step, with one-hot states
@@ -63,4 +68,5 @@ class Counts:
                     for h, rows in levels.items()
                 }
             )
-        vars(self).update(state)
+        self.visits, self.rewards = state["visits"], state["rewards"]
+        self.edges, self.edge_visits = state["edges"], state["edge_visits"]

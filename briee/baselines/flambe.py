@@ -3,17 +3,16 @@
 Agarwal et al. (2020), https://arxiv.org/abs/2006.10814.
 """
 
-from typing import Any
-
 from pydantic import PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import nn
 
+from briee.baselines.composite import Composite
 from briee.baselines.likelihood import Model, ModelSettings
 from briee.baselines.passes import Passes
 from briee.baselines.planning import elliptical_planner, plan
 from briee.collect.sampler import Sampler
-from briee.interfaces import Agent, Metrics, Problem
+from briee.interfaces import Agent, Metrics, Problem, Stateful
 from briee.planning.values import LinearValues
 from briee.replearn.config import STRICT, LatentStates
 
@@ -32,12 +31,10 @@ class Flambe:
         return FlambeAgent(self, problem)
 
 
-class FlambeAgent(Agent):
+class FlambeAgent(Composite, Agent):
     def __init__(self, settings: Flambe, problem: Problem) -> None:
-        self.settings, self.passes = (
-            settings,
-            Passes(problem, settings.level_episodes, settings.latent_states),
-        )
+        self.settings = settings
+        self.passes = Passes(problem, settings.level_episodes, settings.latent_states)
         self.model = Model(problem, settings.latent_states, settings.model)
 
     def round(self, sampler: Sampler) -> Metrics:
@@ -58,9 +55,5 @@ class FlambeAgent(Agent):
     def policy(self) -> nn.Module:
         return LinearValues.of(self.model.decoder, plan(self.model.backups(len(self.model.kernels))))
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"passes": self.passes.state_dict(), "model": self.model.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.passes.load_state_dict(state["passes"])
-        self.model.load_state_dict(state["model"])
+    def parts(self) -> dict[str, Stateful]:
+        return {"passes": self.passes, "model": self.model}

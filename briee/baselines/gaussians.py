@@ -13,13 +13,6 @@ MOST_DIMENSIONS = 128
 FLOOR = 1e-4  # the least variance, as a share of a coordinate's
 
 
-def centre_and_scale(features: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean, and the scale that gives coordinates a mean variance of 1; that is 1 if they are constant."""
-    centre = features.mean(0).nan_to_num()
-    scale = (features - centre).square().mean().sqrt()
-    return centre, torch.where(scale > 1e-6 * centre.abs().max(), scale, 1.0)
-
-
 class Frame(NamedTuple):
     """Principal components of the observations, after scaling each coordinate to its range."""
 

@@ -12,13 +12,13 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
 from briee.baselines.buffer import Buffer
-from briee.baselines.gaussians import centre_and_scale
+from briee.baselines.composite import Composite
 from briee.baselines.passes import Passes
 from briee.baselines.planning import Backup, plan, regression
 from briee.collect.rows import Rows
 from briee.collect.sampler import Sampler
 from briee.experiment.limits import require_memory
-from briee.interfaces import Agent, Metrics, Problem
+from briee.interfaces import Agent, Metrics, Problem, Stateful
 from briee.networks.features import LevelDecoders
 from briee.networks.fixed import FixedDecoder
 from briee.networks.heads import Head
@@ -49,7 +49,7 @@ class Homer:
         return HomerAgent(self, problem)
 
 
-class HomerAgent(Agent):
+class HomerAgent(Composite, Agent):
     def __init__(self, settings: Homer, problem: Problem) -> None:
         self.settings, self.num_actions, z = settings, problem.num_actions, settings.latent_states
         self.passes = Passes(problem, settings.level_episodes, z)
@@ -98,13 +98,14 @@ class HomerAgent(Agent):
         grams = [block_gram(rows.states, rows.actions, self.num_actions) for rows in levels.values()]
         return LinearValues.of(self.decoder, lsvi(levels, torch.stack(grams)))
 
+    def parts(self) -> dict[str, Stateful]:
+        return {"passes": self.passes, "decoder": self.decoder, "buffer": self.buffer}
+
     def state_dict(self) -> dict[str, Any]:
-        parts = {name: getattr(self, name).state_dict() for name in ("passes", "decoder", "buffer")}
-        return parts | {"reach": self.reach}
+        return super().state_dict() | {"reach": self.reach}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name in ("passes", "decoder", "buffer"):
-            getattr(self, name).load_state_dict(state[name])
+        super().load_state_dict(state)
         self.reach, self._cache = state["reach"], {}
 
 
@@ -165,6 +166,13 @@ def abstract(decoder: FixedDecoder, rows: Rows, num_actions: int, settings: Home
         )
         decoder.set_head(0, forward)
         return backward(decoder.embed(rows.next_states)), float(loss)
+
+
+def centre_and_scale(features: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean, and the scale that gives coordinates a mean variance of 1; that is 1 if they are constant."""
+    centre = features.mean(0).nan_to_num()
+    scale = (features - centre).square().mean().sqrt()
+    return centre, torch.where(scale > 1e-6 * centre.abs().max(), scale, 1.0)
 
 
 def contrastive_loss(real: Tensor) -> Tensor:

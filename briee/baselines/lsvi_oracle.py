@@ -9,14 +9,15 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
+from briee.baselines.composite import Composite
 from briee.baselines.counts import Counts
-from briee.baselines.gaussians import Frame, Gaussians, centre_and_scale, scatter_of
+from briee.baselines.gaussians import Frame, Gaussians, scatter_of
 from briee.baselines.lsvi_ucb import best_actions, round_size
 from briee.collect.rollouts import follow
 from briee.collect.rows import Rows, require_finite
 from briee.collect.sampler import Sampler
 from briee.experiment.limits import require_memory
-from briee.interfaces import Agent, Metrics, Problem, TrueStates
+from briee.interfaces import Agent, Metrics, Problem, Stateful, TrueStates
 from briee.networks.fixed import UNUSED, FixedDecoder
 from briee.networks.heads import Head
 from briee.planning.values import LinearValues
@@ -25,7 +26,6 @@ from briee.runtime.optimisers import Adam
 
 REFIT_GROWTH = 1.3
 TRUNK_STEPS, TRUNK_RATE, TRUNK_BATCH = 10, 3e-3, 256
-SHARPNESS = 100  # of a head without noise: one over its variance, in units of the examples' own
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -42,7 +42,7 @@ class LsviOracle:
         return LsviOracleAgent(self, problem, states)
 
 
-class LsviOracleAgent(Agent):
+class LsviOracleAgent(Composite, Agent):
     """It explores and plans on true states. Its saved policy, like any other, must act on observations,
     so it reads them through a decoder that is trained on the true states as labels."""
 
@@ -81,15 +81,11 @@ class LsviOracleAgent(Agent):
     def policy(self) -> nn.Module:
         return LinearValues.of(self.labelled.decoder, self.learner.plan(self.settings.ridge))
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"learner": self.learner.state_dict(), "labelled": self.labelled.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.learner.load_state_dict(state["learner"])
-        self.labelled.load_state_dict(state["labelled"])
+    def parts(self) -> dict[str, Stateful]:
+        return {"learner": self.learner, "labelled": self.labelled}
 
 
-class Labelled:
+class Labelled(Composite):
     """The first `examples` observations of each true state, and a decoder fitted to them."""
 
     def __init__(self, problem: Problem, states: int, examples: int) -> None:
@@ -141,11 +137,13 @@ class Labelled:
         own = (self.labels // z == h).nonzero()[:, 0]
         features = self.decoder.embed(self.observations[own])
         states = self.labels[own] % z
+        members = one_hot(states, z).T.float()
         if len(states.unique()) == len(states):
-            return self.decoder.set_head(h, _nearest(features, states, z))
-        frame, members = Frame.of(features), one_hot(states, z).T.float()
-        points = frame(features)
-        centre, weight, bias = Gaussians.estimate(points, members, scatter_of(points)).head(frame)
+            centre, weight, bias = Head.nearest(features)
+            weight, bias = weight.new_zeros(len(weight), z).index_copy_(1, states, weight), members @ bias
+        else:
+            points = (frame := Frame.of(features))(features)
+            centre, weight, bias = Gaussians.estimate(points, members, scatter_of(points)).head(frame)
         self.decoder.set_head(h, Head(centre, weight, bias.masked_fill(~members.any(1), UNUSED)))
 
     def _train_trunk(self) -> None:
@@ -161,21 +159,14 @@ class Labelled:
                 losses = cross_entropy(logits, state, reduction="none") * (self.fitted_at[h, state] > 0)
                 self.optimiser.step(losses.mean(), clip=1.0)
 
+    def parts(self) -> dict[str, Stateful]:
+        return {"decoder": self.decoder, "optimiser": self.optimiser}
+
     def state_dict(self) -> dict[str, Any]:
-        tensors = {name: getattr(self, name) for name in ("observations", "labels", "fitted_at")}
-        return tensors | {"decoder": self.decoder.state_dict(), "optimiser": self.optimiser.state_dict()}
+        tensors = {"observations": self.observations, "labels": self.labels, "fitted_at": self.fitted_at}
+        return super().state_dict() | tensors
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.decoder.load_state_dict(state["decoder"])
-        self.optimiser.load_state_dict(state["optimiser"])
+        super().load_state_dict(state)
         self.observations, self.labels = state["observations"], state["labels"]
         self.fitted_at = state["fitted_at"]
-
-
-def _nearest(examples: Tensor, states: Tensor, number: int) -> Head:
-    """Round Gaussians at one example of each of `states`."""
-    centre, scale = centre_and_scale(examples)
-    points = (examples - centre) / scale
-    weight, bias = points.new_zeros(number, points.shape[1]), points.new_full((number,), UNUSED)
-    weight[states], bias[states] = points * (SHARPNESS / scale), points.square().sum(1) * (-SHARPNESS / 2)
-    return Head(centre, weight.T, bias)

@@ -1,19 +1,20 @@
 """Kernel LSVI-UCB, through random Fourier features of the observation."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import nn
 
+from briee.baselines.composite import Composite
 from briee.baselines.lsvi_ucb import LsviUcb, round_size
 from briee.collect.rollouts import collect_at_random, follow
 from briee.collect.sampler import Sampler
 from briee.experiment.errors import InputError
 from briee.experiment.limits import require_memory
-from briee.interfaces import Agent, Metrics, Problem
+from briee.interfaces import Agent, Metrics, Problem, Stateful
 from briee.networks.features import FourierFeatures
 from briee.networks.trunks import Trunk
 from briee.planning.values import LinearValues
@@ -35,7 +36,7 @@ class LsviRff:
         return LsviRffAgent(self, problem)
 
 
-class LsviRffAgent(Agent):
+class LsviRffAgent(Composite, Agent):
     def __init__(self, settings: LsviRff, problem: Problem) -> None:
         if not (isinstance(problem.trunk, Trunk) and problem.trunk.kind == "linear"):
             raise InputError("lsvi_rff learns no decoder: leave decoder=linear")
@@ -65,9 +66,5 @@ class LsviRffAgent(Agent):
     def policy(self) -> nn.Module:
         return LinearValues.of(self.features, self.learner.greedy())
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"features": self.features.state_dict(), "learner": self.learner.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.features.load_state_dict(state["features"])
-        self.learner.load_state_dict(state["learner"])
+    def parts(self) -> dict[str, Stateful]:
+        return {"features": self.features, "learner": self.learner}

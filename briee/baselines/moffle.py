@@ -9,12 +9,13 @@ from pydantic import PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import nn
 
+from briee.baselines.composite import Composite
 from briee.baselines.passes import Passes
 from briee.baselines.planning import elliptical_planner, regression
 from briee.collect.data import Data
 from briee.collect.sampler import Sampler
 from briee.experiment.limits import require_memory
-from briee.interfaces import Agent, Metrics, Problem
+from briee.interfaces import Agent, Metrics, Problem, Stateful
 from briee.migrations.version_1 import data_from_version_1
 from briee.networks.decoders import Decoder
 from briee.networks.encoder import Encoder
@@ -23,8 +24,6 @@ from briee.planning.lsvi import lsvi
 from briee.planning.values import LinearValues
 from briee.replearn.config import STRICT, GameSettings, LatentStates
 from briee.replearn.schedule import MinMaxRepLearn
-
-PARTS = ("passes", "decoder", "data", "replearn")
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -36,13 +35,13 @@ class Moffle:
     uniform_actions: PositiveInt = 1
     tolerance: PositiveFloat = 0.5
     start: Literal["linear", "random"] = "linear"
-    game: GameSettings = GameSettings()
+    game: GameSettings | None = None
 
     def build(self, problem: Problem) -> "MoffleAgent":
         return MoffleAgent(self, problem)
 
 
-class MoffleAgent(Agent):
+class MoffleAgent(Composite, Agent):
     def __init__(self, settings: Moffle, problem: Problem) -> None:
         z, horizon = settings.latent_states, problem.horizon
         require_memory(48 * horizon * problem.num_actions * z * z, f"{horizon} levels of {z} latent states")
@@ -71,11 +70,11 @@ class MoffleAgent(Agent):
         levels = decoded_levels(features := self.decoder.fixed(), self.data)
         return LinearValues.of(features, lsvi(levels, level_grams(levels, features, self.data.num_actions)))
 
-    def state_dict(self) -> dict[str, Any]:
-        return {name: vars(self)[name].state_dict() for name in PARTS}
+    def parts(self) -> dict[str, Stateful]:
+        return {"passes": self.passes, "decoder": self.decoder, "data": self.data, "replearn": self.replearn}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if "decoder" not in state:
-            data_from_version_1(state["data"], self.decoder, self.data)
-        for name in PARTS if "decoder" in state else ["passes"]:
-            vars(self)[name].load_state_dict(state[name])
+        if "decoder" in state:
+            return super().load_state_dict(state)
+        data_from_version_1(state["data"], self.decoder, self.data)
+        self.passes.load_state_dict(state["passes"])

@@ -5,18 +5,19 @@ Schulman et al. (2017), https://arxiv.org/abs/1707.06347.
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from briee.baselines.composite import Composite
 from briee.collect.rollouts import follow
 from briee.collect.rows import Rows, concatenate, require_finite
 from briee.collect.sampler import Sampler
 from briee.experiment.limits import require_memory
-from briee.interfaces import Agent, Metrics, Problem
+from briee.interfaces import Agent, Metrics, Problem, Stateful
 from briee.networks.features import Torso
 from briee.planning.lsvi import LinearQ
 from briee.planning.values import LinearValues
@@ -65,7 +66,7 @@ class Network(nn.Module):
         return self.heads[: len(features)] @ features.mT
 
 
-class PpoAgent(Agent):
+class PpoAgent(Composite, Agent):
     def __init__(self, settings: Ppo, problem: Problem) -> None:
         width, size = settings.width, math.prod(problem.observation_shape)
         steps = problem.horizon * settings.round_episodes
@@ -126,12 +127,8 @@ class PpoAgent(Agent):
         heads = self.actor.heads.detach()
         return LinearValues.of(self.actor.torso, LinearQ(heads, heads.new_zeros(len(heads))))
 
-    def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name).state_dict() for name in ("actor", "critic", "optimiser")}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name in ("actor", "critic", "optimiser"):
-            getattr(self, name).load_state_dict(state[name])
+    def parts(self) -> dict[str, Stateful]:
+        return {"actor": self.actor, "critic": self.critic, "optimiser": self.optimiser}
 
 
 def by_episode(levels: Mapping[int, Rows]) -> tuple[Rows, Tensor]:

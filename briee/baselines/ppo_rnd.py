@@ -3,16 +3,15 @@
 Burda et al. (2019), https://arxiv.org/abs/1810.12894.
 """
 
-from typing import Any
-
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from briee.baselines.composite import Composite
 from briee.baselines.ppo import Ppo, PpoAgent
 from briee.collect.sampler import Sampler
-from briee.interfaces import Agent, Metrics, Problem
+from briee.interfaces import Agent, Metrics, Problem, Stateful
 from briee.networks.features import Torso
 from briee.replearn.config import STRICT
 from briee.runtime.optimisers import Adam
@@ -52,7 +51,7 @@ class Novelty(nn.Module):
         )
 
 
-class PpoRndAgent(Agent):
+class PpoRndAgent(Composite, Agent):
     def __init__(self, settings: PpoRnd, problem: Problem) -> None:
         self.settings, self.ppo = settings, PpoAgent(settings.ppo, problem)
         self.novelty = Novelty(problem, settings.ppo.width).to(problem.device)
@@ -82,9 +81,5 @@ class PpoRndAgent(Agent):
     def policy(self) -> nn.Module:
         return self.ppo.policy()
 
-    def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name).state_dict() for name in ("ppo", "novelty", "optimiser")}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name in ("ppo", "novelty", "optimiser"):
-            getattr(self, name).load_state_dict(state[name])
+    def parts(self) -> dict[str, Stateful]:
+        return {"ppo": self.ppo, "novelty": self.novelty, "optimiser": self.optimiser}

@@ -1,17 +1,15 @@
 """What every baseline owes the runner: it learns, counts, resumes, and saves a policy that loads."""
 
-from importlib.resources import files
-
 import gymnasium
 import pytest
 import torch
 from hydra.utils import instantiate
-from omegaconf import OmegaConf
 from torch import nn
 
 from briee.collect.sampler import Sampler
 from briee.envs.gym import GymEnvironment
 from briee.envs.lock import combination_lock, image_lock
+from briee.experiment.cli.sources import compose
 from briee.experiment.errors import InputError
 from briee.experiment.record import Record
 from briee.interfaces import Problem, Step, TrueStates
@@ -26,7 +24,7 @@ CPU = torch.device("cpu")
 
 
 def settings(name):
-    return OmegaConf.create((files("briee.conf") / "briee/agent" / f"{name}.yaml").read_text())
+    return compose("briee", [f"agent={name}"]).agent
 
 
 def recipe(name, **changes):
@@ -99,6 +97,13 @@ def test_learns_a_lock_and_saves_a_policy_that_knows_its_secret(name, tmp_path):
     result.policy.save(tmp_path / "policy.safetensors")
     assert result.summary["solved"]
     assert share_of_secrets(load_policy(tmp_path), lock) > 0.98
+
+
+def test_moffle_keeps_states_apart_at_levels_that_it_has_only_just_reached():
+    """Such a level has no states yet, so the spread of its observations must not count as noise."""
+    lock = combination_lock(horizon=6, seed=3)
+    result = train(lock, recipe("moffle", level_episodes=2000), episodes=12_000, seed=3)
+    assert share_of_secrets(result.policy, lock) > 0.98
 
 
 @every_agent

@@ -5,9 +5,7 @@ from unittest.mock import Mock
 import pytest
 import torch
 from hydra.utils import instantiate
-from omegaconf import OmegaConf
 
-import briee.conf
 from briee import job
 from briee.agent import Briee
 from briee.collect.rollouts import collect_at_random
@@ -179,7 +177,7 @@ def test_a_gpu_run_resumes_and_its_policy_works_on_the_cpu(tmp_path, make, kind)
 @pytest.mark.cuda
 @pytest.mark.parametrize("name", BASELINES)
 def test_every_baseline_learns_and_resumes_on_the_gpu(tmp_path, name):
-    agent = instantiate(OmegaConf.load(f"{briee.conf.__path__[0]}/briee/agent/{name}.yaml"), _convert_="all")
+    agent = instantiate(compose("briee", [f"agent={name}"]).agent, _convert_="all")
     for budget in (200, 100_000):
         with Record(tmp_path) as record:
             env = combination_lock(2, device="cuda")
