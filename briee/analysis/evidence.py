@@ -46,11 +46,12 @@ class Evidence:
         traced = np.concatenate([self.traced_returns, more.traced_returns])
         observations = torch.cat([self.observations, more.observations], 1)
         kept = _spread(traced, len(observations) * math.prod(observations.shape[2:]))
+        rows = torch.as_tensor(kept, device=observations.device)
         return Evidence(
             np.concatenate([self.returns, more.returns]),
             traced[kept],
-            observations[:, kept],
-            torch.cat([self.actions, more.actions], 1)[:, kept],
+            observations.index_select(1, rows),
+            torch.cat([self.actions, more.actions], 1).index_select(1, rows),
         )
 
 
@@ -82,7 +83,8 @@ def play(policy: Policy, sampler: Sampler, episodes: int, interrupted: Callable[
     )
     rows = torch.as_tensor(kept, device=sampler.device)
     for h, (observations, actions) in enumerate(steps):
-        evidence.observations[h], evidence.actions[h] = observations[rows], actions[rows]
+        torch.index_select(observations, 0, rows, out=evidence.observations[h])
+        torch.index_select(actions, 0, rows, out=evidence.actions[h])
     return evidence
 
 

@@ -10,6 +10,8 @@ from briee.collect.sampler import Sampler
 from briee.experiment.reports.figures import figure
 from briee.interfaces import Environment, ExposesLatents
 
+PANELS = ((0.08, 0.37), (0.535, 0.36), (0.91, 0.015))  # the left edge and the width of each
+
 
 def draw_run(
     history: list[dict[str, Any]], target: float | None, env: Environment, sampler: Sampler, path: Path
@@ -19,14 +21,16 @@ def draw_run(
     covered[sampler.episodes] = coverage(env, sampler).tolist()
     visits, edges = np.array(list(covered.values()), dtype=float).T, [0, *covered]
     with figure(path, size=(9, 3.2)) as picture:
-        curve, levels = picture.subplots(1, 2)
+        picture.set_layout_engine(None)  # an engine would draw everything twice
+        curve, levels, scale = (picture.add_axes((left, 0.14, width, 0.77)) for left, width in PANELS)
         curve.plot([row["episodes"] for row in evaluated], [row["return"] for row in evaluated], ".-")
         if target is not None:
             curve.axhline(target, color="0.4", linestyle="--", linewidth=1, label="target")
             curve.legend(loc="center left")
         curve.set(title="Learning curve", xlabel="episodes", ylabel="return")
         shades = np.log10(visits, where=visits > 0, out=np.full_like(visits, np.nan))
-        mesh = levels.pcolorfast(edges, np.arange(len(visits) + 1), shades, vmin=0)
-        levels.set(title="Coverage", xlabel="episodes", ylabel="level")
+        top = np.log10(max(visits.max(), 10))
+        mesh = levels.pcolorfast(edges, np.arange(len(visits) + 1), shades, vmin=0, vmax=top)
+        levels.set(title="Coverage (grey is no visit)", xlabel="episodes", ylabel="level", facecolor="0.9")
         counted = "rarest state" if isinstance(env, ExposesLatents) else "level"
-        picture.colorbar(mesh, label=f"log₁₀ visits to the {counted}")
+        picture.colorbar(mesh, scale, label=f"log₁₀ visits to the {counted}")

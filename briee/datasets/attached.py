@@ -8,8 +8,6 @@ import torch
 
 from briee.collect.sampler import Sampler
 from briee.datasets.files import FILE_NAME, Episodes
-from briee.datasets.given import GivenDataset
-from briee.datasets.learning import Offline
 from briee.datasets.recording import RecordingSampler, episode_bytes, spaces_of
 from briee.datasets.writer import DatasetWriter
 from briee.experiment.errors import InputError
@@ -43,7 +41,12 @@ class Datasets:
             raise InputError(f"{source} is this run's own dataset: learn from it in another folder")
         self.env, self.judge = env, objective if isinstance(objective, JudgesDataset) else None
         self.writer = DatasetWriter(record, spaces_of(env)) if save or self.judge else None
-        self.offline = None if source is None else Offline(agent, env, GivenDataset(source, env), self.writer)
+        self.offline = None
+        if source is not None:  # most runs have none, and need not wait for Gymnasium and the readers
+            from briee.datasets.given import GivenDataset
+            from briee.datasets.learning import Offline
+
+            self.offline = Offline(agent, env, GivenDataset(source, env), self.writer)
 
     def require_disk(self, budget: int, deliberate: bool) -> None:
         """The whole budget must fit if it is `deliberate`. Otherwise the writer stops in time."""

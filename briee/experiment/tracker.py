@@ -2,7 +2,9 @@
 
 import os
 import shlex
+import shutil
 import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +15,7 @@ from briee.experiment.errors import InputError
 MODES = ("offline", "online", "disabled")
 _SYNONYMS = {"dryrun": "offline", "": "offline", "run": "online", "shared": "online"}  # of WANDB_MODE
 _NETWORK_SECONDS = 10.0
+_BURST_SECONDS = 2.0  # rows cost W&B a few times less in bursts than one by one between rounds
 
 
 class Tracker:
@@ -25,6 +28,8 @@ class Tracker:
         self._folder, self._config, self._group = folder, config, group
         self._run: Any = None
         self._step = self._first_new_step = 0
+        self._waiting: list[Mapping[str, Any]] = []
+        self._sent_at = -_BURST_SECONDS
 
     def start(self, run_id: str, history: Sequence[Mapping[str, Any]]) -> None:
         """Open the run, offline if the server can't be reached, and log the rows from before a resume."""
@@ -41,22 +46,32 @@ class Tracker:
 
     def log(self, row: Mapping[str, Any]) -> None:
         if self._run is not None:
-            with self._tolerating("going on without it"):
-                if self._step >= self._first_new_step:
-                    self._run.log(_numbers(row), step=self._step, commit=True)
-                self._step += 1
+            self._waiting.append(row)
+            if time.monotonic() >= self._sent_at + _BURST_SECONDS:
+                with self._tolerating("going on without it"):
+                    self._send()
+
+    def _send(self) -> None:
+        for row in self._waiting:
+            if self._step >= self._first_new_step:
+                self._run.log(_numbers(row), step=self._step, commit=True)
+            self._step += 1
+        self._waiting, self._sent_at = [], time.monotonic()
 
     def add_picture(self, path: Path) -> None:
-        """To the summary, since the steps of the history stand for the rows of metrics.jsonl."""
+        """To the run's files. Only a run that can be watched also gets a panel, which imports pandas."""
         if self._run is not None:
             with self._tolerating("going on without it"):
                 import wandb
 
-                self._run.summary[path.stem] = wandb.Image(str(path))
+                self._run.save(shutil.copy(path, self._run.dir), base_path=self._run.dir, glob=False)
+                if self.mode == "online":  # in the summary, since the history's steps stand for rows
+                    self._run.summary[path.stem] = wandb.Image(str(path))
 
     def close(self, summary: Mapping[str, Any], exit_code: int) -> None:
         if self._run is not None:
             with self._tolerating("its copy may be incomplete"):
+                self._send()
                 self._run.summary.update(_numbers(summary))
                 self._run.finish(exit_code=exit_code)
             self._run = None

@@ -74,3 +74,14 @@ def test_dryrun_means_offline_and_a_terminated_run_is_no_success(shell):
     assert [
         record["exit"].get("exit_code") for record in records_of(shell.folder / "run") if "exit" in record
     ] == [1]
+
+
+def test_a_picture_is_among_the_files_of_an_offline_run(tmp_path):
+    with Record(tmp_path, tracker_mode="offline") as record:
+        record.begin(1)
+        with record.writing("run.png") as path:
+            path.write_bytes(b"pixels")
+    wandb.teardown()
+    listed = [each for record in records_of(tmp_path) for each in record.get("files", {}).get("files", [])]
+    assert "run.png" in [each["path"] for each in listed]
+    assert (tmp_path / "wandb/latest-run/files/run.png").read_bytes() == b"pixels"

@@ -135,6 +135,7 @@ def _import_job(job: str) -> Callable[[DictConfig, Record], None]:
         return getattr(importlib.import_module(module), function)
     finally:
         gc.freeze()
+        gc.set_threshold(10_000)  # W&B and Matplotlib are still to come
         gc.enable()
 
 

@@ -57,6 +57,8 @@ def discard_partials(folder: Path) -> None:
 
 def plain(value: Any) -> Any:
     """`value` as strict JSON: arrays and tensors become lists, paths text, and NaN or infinity None."""
+    if value is None or type(value) in (int, bool, str):  # most of every row
+        return value
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if hasattr(value, "tolist"):
