@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Reruns the paper's three experiments for every agent, and draws them. Repeat the command to resume.
+# Runs every agent on four locks, DeepSea and DoorKey, and draws the results. Repeat the command to resume.
 #   launch/compare.sh quick sweeps/compare
-#   BRIEE_AGENTS=briee,homer launch/compare.sh full sweeps/compare 'seed=range(20)'
+#   BRIEE_AGENTS=briee,homer BRIEE_TASKS=lock,deep_sea launch/compare.sh full sweeps/compare 'seed=range(20)'
 set -euo pipefail
 
 if (($# < 2)) || [[ $1 != quick && $1 != full ]]; then
@@ -14,6 +14,24 @@ overrides=("$@")
 [[ " $* " == *" seed="* ]] || overrides+=('seed=range(1000,1005)') # no agent was tuned on these
 source "$(dirname -- "${BASH_SOURCE[0]}")/setup.sh"
 
+# The keys of a task, with a horizon in $2.
+keys_of() {
+  case $1 in
+    lock) echo env=combolock ;;
+    simplex | dense | exogenous) echo "env=combolock_$1" ;;
+    deep_sea) echo env=gym env.id=shimmy:bsuite/deep_sea-v0 "env.kwargs.size=$2" \
+      'env.kwargs.mapping_seed=${seed}' stop.target_return=0.9801 ;;
+    door_key) echo env=gym env.id=minigrid:MiniGrid-DoorKey-5x5-v0 env.reset_seed=0 \
+      'env.wrappers=[minigrid.wrappers.FullyObsWrapper]' stop.target_return=0.1 ;;
+  esac
+}
+tasks=${BRIEE_TASKS:-lock,simplex,dense,exogenous,deep_sea,door_key}
+for task in ${tasks//,/ }; do
+  if [[ -z $(keys_of "$task" 1) ]]; then
+    echo "error: BRIEE_TASKS names $task; choose from lock, simplex, dense, exogenous, deep_sea, door_key" >&2
+    exit 2
+  fi
+done
 named=${BRIEE_AGENTS:-}
 for agent in ${named//,/ }; do
   if [[ ! -f $root/briee/conf/briee/agent/$agent.yaml ]]; then
@@ -21,40 +39,56 @@ for agent in ${named//,/ }; do
     exit 2
   fi
 done
+if [[ $tasks =~ deep_sea|door_key ]] && ! "$python" -c 'import bsuite, minigrid, shimmy' &>/dev/null; then
+  "$python" -m pip install --quiet --editable "${root}[bsuite,minigrid]" >&2
+fi
 
 status=0
-# sweep ENV HORIZONS BUDGET AGENT...
+# sweep TASK HORIZONS BUDGET AGENTS [key=value ...]
 sweep() {
-  local env=$1 horizons=$2 budget=$3 agent agents=
-  shift 3
-  for agent; do
+  local task=$1 horizons=$2 budget=$3 agent agents='' keys
+  for agent in ${4//,/ }; do
     [[ ,${BRIEE_AGENTS:-$agent}, != *,$agent,* ]] || agents+=,$agent
   done
-  [[ -n $agents ]] || return 0
+  [[ -n $agents && ,$tasks, == *,$task,* ]] || return 0
+  read -ra keys <<<"$(keys_of "$task" "$horizons")"
   # Through the environment, so that Hydra reads no character of the folder's name as syntax.
   BRIEE_SWEEP_DIR=$folder "$python" -m briee.train --multirun "hydra/launcher=${BRIEE_LAUNCHER:-joblib}" \
-    'hydra.sweep.dir=${oc.env:BRIEE_SWEEP_DIR}' "env=$env" "env.horizon=$horizons" "agent=${agents#,}" \
-    "stop.episodes=$budget" "${overrides[@]}" || status=$?
+    'hydra.sweep.dir=${oc.env:BRIEE_SWEEP_DIR}' "${keys[@]}" "env.horizon=$horizons" "agent=${agents#,}" \
+    "stop.episodes=$budget" "${@:5}" "${overrides[@]}" || status=$?
   ((status < 128)) || exit "$status" # interrupted
 }
 
-decoding=(briee homer moffle flambe rep_ucb lsvi_oracle)
+# gym_sweep TASK HORIZON BUDGET STATES, with the baselines' bound on a level's states. The oracle can't see them.
+gym_sweep() {
+  sweep "$1" "$2" "$3" briee,lsvi_rff,ppo,ppo_rnd
+  sweep "$1" "$2" "$3" homer,flambe,rep_ucb "agent.latent_states=$4"
+  sweep "$1" "$2" "$3" moffle "agent.latent_states=$4" agent.level_episodes=400 # so that a pass fits the budget
+}
+
+decoding=briee,homer,moffle,flambe,rep_ucb,lsvi_oracle
 if [[ $form == quick ]]; then
   # The agents that learn from every step of an episode get budgets that their run time allows.
-  sweep combolock 6,12,25 200000 "${decoding[@]}"
-  sweep combolock 50,100 200000 briee
-  sweep combolock 6,12,25 50000 ppo_rnd
-  sweep combolock 6,12,25 20000 lsvi_rff ppo
-  sweep combolock_simplex 30 200000 "${decoding[@]}"
-  sweep combolock_simplex 30 30000 ppo_rnd
-  sweep combolock_dense 30 200000 "${decoding[@]}"
-  sweep combolock_dense 30 30000 ppo
+  sweep lock 6,12,25 200000 $decoding
+  sweep lock 50,100 200000 briee
+  sweep lock 6,12,25 50000 ppo_rnd
+  sweep lock 6,12,25 20000 lsvi_rff,ppo
+  sweep simplex 30 200000 $decoding
+  sweep simplex 30 30000 ppo_rnd
+  sweep dense 30 200000 $decoding
+  sweep dense 30 30000 ppo
+  sweep exogenous 10 30000 $decoding,ppo_rnd
+  sweep exogenous 10 10000 lsvi_rff,ppo
+  gym_sweep deep_sea 20 10000 20
+  gym_sweep door_key 15 6000 64
 else
-  for experiment in combolock:6,12,25,50,100 combolock_simplex:30 combolock_dense:30; do
-    sweep "${experiment%:*}" "${experiment#*:}" 1000000 "${decoding[@]}" ppo ppo_rnd
+  for experiment in lock:6,12,25,50,100 simplex:30 dense:30 exogenous:10; do
+    sweep "${experiment%:*}" "${experiment#*:}" 1000000 $decoding,ppo,ppo_rnd
     sweep "${experiment%:*}" "${experiment#*:}" 100000 lsvi_rff
     sweep "${experiment%:*}" "${experiment#*:}" 4000000 briee_paper
   done
+  gym_sweep deep_sea 20 100000 20
+  gym_sweep door_key 15 100000 64
 fi
 
 "$python" -m briee.report -- "$folder"
