@@ -2,8 +2,8 @@
 
 import functools
 import gc
-import importlib
 import os
+import pkgutil
 import shlex
 import signal
 import sys
@@ -18,7 +18,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from briee.experiment.cli.messages import exit_if_explained, explain
+from briee.experiment.cli.messages import explain, explained_errors
 from briee.experiment.cli.resuming import stored_runs
 from briee.experiment.cli.shared_keys import SharedKeys
 from briee.experiment.cli.sources import Sources
@@ -47,11 +47,8 @@ def run_job(sources: Sources, job: str) -> None:
 
 def _run_alone(config: DictConfig, choices: dict[str, str], job: str, hydra: HydraConf) -> None:
     try:
-        _refuse_sweep_keys(hydra)
-        record = _run(config, choices, job, hydra, sweep=None)
-    except Exception as error:
-        exit_if_explained(error)  # here, before Hydra adds a line of its own
-        raise
+        with explained_errors():  # here, before Hydra adds a line of its own
+            record = _run(config, choices, job, hydra, sweep=None)
     finally:
         if str(hydra.run.dir).startswith("outputs/"):
             with suppress(OSError):  # removes the folders that Hydra made only if a refusal left them empty
@@ -63,15 +60,6 @@ def _run_alone(config: DictConfig, choices: dict[str, str], job: str, hydra: Hyd
     _obey_signal(record)
 
 
-def _refuse_sweep_keys(hydra: HydraConf) -> None:
-    """Without -m Hydra ignores them, and a job meant for Slurm would run on the login node."""
-    typed = {word.partition("=")[0].lstrip("+") for word in hydra.overrides.hydra}
-    if "hydra/launcher" in typed:
-        raise InputError("hydra/launcher needs -m, even for one job")
-    if "hydra.sweep.dir" in typed and "hydra.run.dir" not in typed:
-        raise InputError("hydra.sweep.dir needs -m; a single run's folder is hydra.run.dir")
-
-
 def _run_in_sweep(config: DictConfig, choices: dict[str, str], job: str, hydra: HydraConf) -> None:
     name = Path(hydra.runtime.output_dir).name
     try:
@@ -81,7 +69,7 @@ def _run_in_sweep(config: DictConfig, choices: dict[str, str], job: str, hydra: 
             traceback.print_exc()
             message = f"{type(error).__name__}: {error}".partition("\n")[0]
         print(f"{name}: failed: {message}", file=sys.stderr, flush=True)
-        raise JobFailed(f"{name}: {message}") from None
+        raise JobFailed(f"not every job succeeded. The first to fail was {name}: {message}") from None
     print(f"{name}: {_outcome(record)}", flush=True)
     _obey_signal(record)
 
@@ -129,10 +117,9 @@ def _call(job: str, config: DictConfig, record: Record) -> None:
 @functools.cache
 def _import_job(job: str) -> Callable[[DictConfig, Record], None]:
     """Keep the garbage collector from walking torch's objects again and again, a third of the start-up."""
-    module, _, function = job.rpartition(".")
     gc.disable()
     try:
-        return getattr(importlib.import_module(module), function)
+        return pkgutil.resolve_name(job)
     finally:
         gc.freeze()
         gc.set_threshold(10_000)  # W&B and Matplotlib are still to come

@@ -12,7 +12,7 @@ from hydra.core.override_parser.types import Glob
 from omegaconf import DictConfig, OmegaConf
 
 from briee.experiment.cli import sweep
-from briee.experiment.cli.messages import exit_if_explained
+from briee.experiment.cli.messages import explained_errors
 from briee.experiment.cli.overrides import FOLDER_KEYS, parse
 from briee.experiment.cli.resuming import stored_runs
 from briee.experiment.cli.sources import SHIPPED, Sources
@@ -33,12 +33,10 @@ def main(package: str | Path, job: str) -> None:
         run_job(sources, job)
 
     try:
-        sources = _read_arguments(SHIPPED / package)
-        sources.search()
-        hydra.main(None, sources.root, version_base="1.3")(task)()
-    except Exception as error:
-        exit_if_explained(error)
-        raise
+        with explained_errors():
+            sources = _read_arguments(SHIPPED / package)
+            sources.search()
+            hydra.main(None, sources.root, version_base="1.3")(task)()
     except KeyboardInterrupt:  # a second Ctrl-C
         sys.exit(128 + signal.SIGINT)
 
@@ -58,7 +56,8 @@ def _read_arguments(package: Path) -> Sources:
     if sources.own:
         sources.require_visible(sources.own)
     overrides = [parse(word, sources, sweeping=flags.multirun) for word in words if word not in passed]
-    grid, checked = [], []
+    sweep.require_right_mode({each.key_or_group for each in overrides}, flags.multirun)
+    jobs, checked = 1, []
     for override in overrides:
         key, value = override.key_or_group, override.value()
         if isinstance(value, Glob):
@@ -67,8 +66,10 @@ def _read_arguments(package: Path) -> Sources:
             values = list(override.sweep_string_iterator())
         else:
             values = [str(override.input_line).partition("=")[2]]
-        grid.append([f"{override.get_key_element()}={each}" for each in values])
-        checked.append(grid[-1] if sources.is_group(key) or key.endswith("_target_") else grid[-1][:1])
+        jobs *= len(values)
+        if not (sources.is_group(key) or key.endswith("_target_")):  # its other values have the same keys
+            values = values[:1]
+        checked.append([f"{override.get_key_element()}={each}" for each in values])
     folders = [Path(str(each.value())) for each in overrides if each.key_or_group in FOLDER_KEYS]
     runs = stored_runs(
         run for folder in folders for run in (folder.glob("*") if flags.multirun else [folder])
@@ -81,6 +82,6 @@ def _read_arguments(package: Path) -> Sources:
         if flags.help or passed == ["--cfg", "job"]:
             print(OmegaConf.to_yaml(config), end="")
             sys.exit()
-    first = ["-m", *sweep.prepared(overrides, grid)] if flags.multirun else []
-    sys.argv[1:] = [*first, *(str(override.input_line) for override in overrides), *passed]
+    first = ["-m", *sweep.prepared(overrides, jobs)] if flags.multirun else []
+    sys.argv[1:] = [*first, *(str(each.input_line) for each in overrides), *passed]
     return sources

@@ -32,33 +32,27 @@ def explain(error: BaseException) -> str | None:
             text = f"{error.full_key} has no default; give {error.full_key}=VALUE"
         case OmegaConfBaseException():
             text = f"{error.full_key}: {str(error).splitlines()[0]}"
-        case JobFailed():
-            text = f"not every job succeeded. The first to fail was {error}"
         case BrokenExecutor() if type(error).__name__ == "TerminatedWorkerError":  # joblib is an extra
             how = ", ".join(dict.fromkeys(re.findall(r"\w+\(-?\d+\)", str(error)))) or "unknown causes"
             how += ", most likely for lack of memory (lower hydra.launcher.n_jobs)" * ("SIGKILL" in how)
             text = f"a worker died of {how}, which stopped the sweep. Launch into the same folder to resume"
         case MemoryError() | RuntimeError() if re.search(_NO_MEMORY, repr(error)):
             text = f"out of memory. {error}"
-        case InputError() | OSError() | HydraException():
+        case InputError() | JobFailed() | OSError() | HydraException():
             text = str(error) or str(error.__cause__)
         case _:
             return None
     return " ".join(text.split())
 
 
-def exit_if_explained(error: BaseException) -> None:
-    """Exit with one line and status 1, unless the error is a bug."""
-    if (message := explain(error)) is not None:
-        sys.exit(f"error: {message}")
-
-
 @contextmanager
 def explained_errors() -> Iterator[None]:
+    """Exit with one line and status 1, unless the error is a bug."""
     try:
         yield
     except Exception as error:
-        exit_if_explained(error)
+        if (message := explain(error)) is not None:
+            sys.exit(f"error: {message}")
         raise
 
 

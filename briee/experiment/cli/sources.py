@@ -59,8 +59,8 @@ class Sources(NamedTuple):
             elif not word.is_hydra_override():
                 OmegaConf.update(typed, word.key_or_group, word.value())
         shipped, choices = _layer(self, *options, own=False)
-        given = _layer(self, *options, own=True)[0] if self.own else {}
-        given = _plain(OmegaConf.merge(given, typed))
+        in_files = _layer(self, *options, own=True)[0] if self.own else {}
+        given: Any = OmegaConf.to_container(OmegaConf.merge(in_files, typed))
         for run in runs:
             shipped, given = for_resuming(run, choices, shipped, given)
         return OmegaConf.create(merged(shipped, given)), choices
@@ -85,12 +85,9 @@ def _layer(sources: Sources, *options: str, own: bool) -> tuple[dict[str, Any], 
     try:
         sources.search(shipped_keys=not own, own_keys=own)
         hydra.initialize(None, job_name=sources.root, version_base="1.3")
-        config = _plain(hydra.compose(sources.root, list(options), return_hydra_config=True))
+        composed = hydra.compose(sources.root, list(options), return_hydra_config=True)
     finally:
         GlobalHydra.instance().hydra = running
+    config: Any = OmegaConf.to_container(composed)
     choices = config.pop("hydra")["runtime"]["choices"].items()
     return config, {key: name.removesuffix(".yaml") for key, name in choices if name and "hydra/" not in key}
-
-
-def _plain(config: Any) -> Any:
-    return OmegaConf.to_container(config)

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import math
 import re
 import shlex
 from collections.abc import Collection, Iterable, Sequence
@@ -20,17 +19,25 @@ from briee.experiment.store.settings import may_change
 _LONGEST_FOLDER_NAME = 120
 
 
-def prepared(overrides: Sequence[Override], grid: Sequence[Sequence[str]]) -> list[str]:
+def require_right_mode(keys: Collection[str], sweeping: bool) -> None:
+    """Hydra ignores the other mode's keys, so a job meant for Slurm would run on the login node."""
+    if "hydra/launcher" in keys and not sweeping:
+        raise InputError("hydra/launcher needs -m, even for one job")
+    if sweeping and "hydra.run.dir" in keys and "hydra.sweep.dir" not in keys:
+        raise InputError("a sweep ignores hydra.run.dir; give hydra.sweep.dir")
+    if not sweeping and "hydra.sweep.dir" in keys and "hydra.run.dir" not in keys:
+        raise InputError("hydra.sweep.dir needs -m; a single run's folder is hydra.run.dir")
+
+
+def prepared(overrides: Sequence[Override], jobs: int) -> list[str]:
     """Teach Hydra the jobs' folders, and return the words that go before the user's."""
     swept = {override.key_or_group for override in overrides if override.is_sweep_override()}
     OmegaConf.register_new_resolver("job_folder", functools.partial(job_folder, swept=swept), replace=True)
     typed, words = {override.key_or_group: override.value() for override in overrides}, []
     if "hydra.sweep.dir" not in typed:
-        if "hydra.run.dir" in typed:
-            raise InputError("a sweep ignores hydra.run.dir; give hydra.sweep.dir")
         words.append(f"++hydra.callbacks.folder._target_={__name__}.Announcement")
     if typed.get("hydra/launcher") == "joblib" and find_spec("joblib") and swept:
-        words.append(f"hydra.launcher.n_jobs={worker_count(math.prod(map(len, grid)))}")
+        words.append(f"hydra.launcher.n_jobs={worker_count(jobs)}")
     return words
 
 

@@ -3,13 +3,13 @@
 import argparse
 import csv
 import re
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from briee.experiment.cli.messages import explained_errors
 from briee.experiment.errors import InputError
 from briee.experiment.reports.figures import figure
 from briee.experiment.reports.runs import StoredRun, find_runs
@@ -136,19 +136,11 @@ def command_line(package: str) -> argparse.ArgumentParser:
     return parser
 
 
+@explained_errors()
 def main(
     package: str, flags: argparse.Namespace, belongs: Callable[[StoredRun], bool], write: Writer
 ) -> None:
     """Give `write` the runs that `belongs` accepts, and list them all."""
-    try:
-        _report(package, flags, belongs, write)
-    except (InputError, OSError) as error:
-        sys.exit(f"error: {error}")
-
-
-def _report(
-    package: str, flags: argparse.Namespace, belongs: Callable[[StoredRun], bool], write: Writer
-) -> None:
     root, out = flags.folder, flags.out or flags.folder / "report"
     if not root.is_dir():
         raise InputError(f"{root} is not a folder")
