@@ -1,32 +1,26 @@
 """The loop that every agent runs in: round, evaluate, log, checkpoint, stop."""
 
 import logging
-import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
 
 from briee.agent import BrieeAgent
-from briee.analysis.diagnostics import coverage, decoder_accuracy, depth_reached
-from briee.analysis.evaluation import PASS_EPISODES, ROUNDING, SCREEN_EPISODES, Evaluator
+from briee.analysis.evaluation import PASS_EPISODES, ROUNDING, Evaluator
+from briee.analysis.monitor import Monitor
+from briee.collect.spec import EnvironmentSpec
 from briee.datasets.attached import Datasets
-from briee.experiment.errors import InputError
+from briee.experiment.errors import DifferentRun, InputError
 from briee.experiment.record import Record
-from briee.interfaces import Agent, Environment, EnvironmentSpec, KnowsTable, Metrics, Objective, Stateful
+from briee.interfaces import Agent, Environment, KnowsTable, Metrics, Objective, Stateful
 from briee.migrations.version_1 import checkpoint_from_version_1
 from briee.model import NO_MODEL, Model
 from briee.policy import FILE_NAME, Policy
 from briee.runtime.devices import derive_seed, seed_torch
 from briee.runtime.state import from_stored, to_stored
-from briee.runtime.stopwatch import Stopwatch
 
 SET_UP, ROUNDS, TRAINING, EVALUATION, GIVEN = range(5)  # the random streams
-CURVE_GROWTH = 1.3  # of the episodes, between two points of the learning curve
-FINE_GROWTH = 1.05  # between two lists of coverage, and at most between two tries of a hopeful agent
-LEAST_SCREEN = 4
 
 Callback = Callable[[Metrics], Metrics | None]
 
@@ -67,7 +61,7 @@ class Loop:
         self.evaluator = Evaluator(
             env, self.sampler, stop.goal, derive_seed(seed, EVALUATION), lambda: record.interrupted
         )
-        self.evaluated_at, self.retry_at = 0, 0.0
+        self.monitor = Monitor(agent, self.evaluator)
         self.unlogged: Metrics | None = None  # a round's metrics, until the evaluation that is due has ended
         self.warnings: dict[str, str] = {}
 
@@ -80,7 +74,7 @@ class Loop:
             self._advance()
             if record.checkpoint_due and not record.interrupted:
                 self._checkpoint()
-        with self._policy() as policy:
+        with self.monitor.policy() as policy:
             if not record.interrupted:
                 self.evaluator.evaluate(policy, PASS_EPISODES)
             self._checkpoint()
@@ -133,19 +127,10 @@ class Loop:
 
     def _advance(self) -> None:
         """One round and its row, or as much of them as an interruption leaves time for."""
-        row = self.unlogged = self.unlogged or self._round()
-        episodes, history = self.sampler.episodes, self.record.history
-        before = history[-1]["episodes"] if history else 0
-        on_curve = _crossed(before, episodes, CURVE_GROWTH)
-        hopeful = episodes >= self.retry_at and self._hopeful()
-        covered = coverage(self.env, self.sampler)
-        row = {"episodes": episodes, "env_steps": self.sampler.steps, "depth": depth_reached(covered)} | row
-        if (on_curve or hopeful) and not self._evaluate(row, on_curve, hopeful):
-            return
-        if _crossed(before, episodes, FINE_GROWTH) or self.evaluator.solved:
-            row["coverage"] = covered.tolist()
-        self.record.log(row | (self.callback and self.callback(dict(row)) or {}))
-        self.unlogged = None
+        self.unlogged, history = self.unlogged or self._round(), self.record.history
+        if row := self.monitor.row(self.unlogged, history[-1]["episodes"] if history else 0):
+            self.record.log(row | (self.callback and self.callback(dict(row)) or {}))
+            self.unlogged = None
 
     def _round(self) -> Metrics:
         sampler, before = self.sampler, self.sampler.episodes
@@ -157,49 +142,6 @@ class Loop:
         metrics = dict(metrics or {}) | self.datasets.review(last=sampler.remaining <= 0)
         self._warn("agent", self.agent.warning())
         return metrics | {"episodes": sampler.episodes, "env_steps": sampler.steps}
-
-    def _hopeful(self) -> bool:
-        if self.stop.goal is None:
-            return False
-        expected = self.agent.expected_return()
-        return expected is None or expected >= self.evaluator.floor
-
-    def _evaluate(self, row: Metrics, on_curve: bool, hopeful: bool) -> bool:
-        """Add the evaluation's metrics to `row`, unless it is interrupted."""
-        episodes, evaluator = self.sampler.episodes, self.evaluator
-        screen = min(max((episodes - self.evaluated_at) // 4, LEAST_SCREEN), SCREEN_EPISODES)
-        watch = Stopwatch(self.sampler.device)
-        with watch("evaluate"), self._policy() as policy:
-            if (mean := evaluator.evaluate(policy, screen)) is None:
-                return False
-            row["return"] = mean
-            if on_curve or evaluator.solved:
-                row["decoder_accuracy"] = decoder_accuracy(self.env, policy, row["depth"])
-        row |= watch.seconds
-        self.evaluated_at = episodes
-        if hopeful:  # the pause pays for what the screen did not cover, but a success must be noticed soon
-            played = len(evaluator.current.returns)  # none if exact, which costs about a full screen
-            cost = max(played - screen, LEAST_SCREEN) if played else SCREEN_EPISODES
-            self.retry_at = min(episodes + 2 * cost, FINE_GROWTH * episodes)
-        return True
-
-    @contextmanager
-    def _policy(self) -> Iterator[Policy]:
-        """The agent's module is in eval mode only for the while."""
-        module, spec = self.agent.policy(), EnvironmentSpec.of(self.env)
-        if not isinstance(module, nn.Module):
-            raise InputError(f"an agent's policy() must return an nn.Module, not {module!r:.60}")
-        training = [part for part in module.modules() if part.training]
-        policy = Policy(module, spec.horizon, spec.layout, self.sampler.device)
-        if not isinstance(values := policy.try_out(), Tensor) or values.shape != (2, spec.num_actions):
-            found = tuple(values.shape) if isinstance(values, Tensor) else type(values).__name__
-            raise InputError(
-                f"an agent's policy must give action values of shape (rows, {spec.num_actions}), "
-                f"but for 2 rows it gave {found}"
-            )
-        yield policy
-        for part in training:
-            part.training = True
 
     def _summary(self) -> dict[str, Any]:
         sampler, solved, converged = self.sampler, self.evaluator.solved, self._converged()
@@ -240,7 +182,7 @@ class Loop:
     def _checkpoint(self) -> None:
         if self.record.folder:
             state = {name: part.state_dict() for name, part in self._parts.items()}
-            schedule = [self.evaluated_at, self.retry_at, self.unlogged]
+            schedule = [self.monitor.evaluated_at, self.monitor.retry_at, self.unlogged]
             described = model.describe() if (model := self._model()) else None
             self.record.checkpoint(to_stored(state | {"schedule": schedule, "model": described}))
 
@@ -250,23 +192,16 @@ class Loop:
             state = checkpoint_from_version_1(state, self.evaluator.state_dict())
         for name, part in self._parts.items():
             part.load_state_dict(state.get(name, {}))
-        self.evaluated_at, self.retry_at, self.unlogged = state["schedule"]
+        self.monitor.evaluated_at, self.monitor.retry_at, self.unlogged = state["schedule"]
         if (summary := self.record.unconfirmed) and summary.get("return_interval"):
             self._confirm(summary)
 
     def _confirm(self, summary: dict[str, Any]) -> None:
         """After an edit to the user's code, a finished run's policy must still earn what its summary says."""
         evaluator = Evaluator(self.env, self.sampler, self.stop.goal, derive_seed(self.seed, EVALUATION))
-        with self._policy() as policy:
+        with self.monitor.policy() as policy:
             evaluator.evaluate(policy, PASS_EPISODES)
         (mean, now), then = evaluator.estimate(), summary["return_interval"]
         if now and max(now[0] - then[1], then[0] - now[1]) > ROUNDING * abs(then[0]):
-            raise InputError(
-                f"{self.record.folder} holds a different run: the environment or its code has changed, and "
-                f"the policy that earned {summary['return']:.6g} now earns {mean:.6g}; choose another folder"
-            )
-
-
-def _crossed(before: int, after: int, growth: float) -> bool:
-    """Whether a power of `growth` lies between two counts of episodes."""
-    return not before or int(math.log(before, growth)) < int(math.log(after, growth))
+            sign = f"the policy that earned {summary['return']:.6g} now earns {mean:.6g}"
+            raise DifferentRun(self.record.folder, f"the environment or its code has changed, and {sign}")

@@ -19,6 +19,7 @@ from pydantic import (
 from torch import nn
 
 from briee.agent import Briee
+from briee.collect.spec import EnvironmentSpec
 from briee.datasets.attached import Datasets
 from briee.envs.identity import closing_copies, environment_facts, keep_final_episodes, require_final_episodes
 from briee.experiment.errors import InputError
@@ -29,7 +30,6 @@ from briee.interfaces import (
     Agent,
     AgentConfig,
     Environment,
-    EnvironmentSpec,
     ExposesLatents,
     MayBeHeavy,
     OracleConfig,

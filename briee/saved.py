@@ -15,6 +15,7 @@ from briee.analysis.evidence import play
 from briee.analysis.film import NoFilm, film
 from briee.analysis.model_picture import draw_model
 from briee.collect.sampler import Sampler
+from briee.collect.spec import EnvironmentSpec
 from briee.envs.gym import GymEnvironment
 from briee.envs.identity import Closable
 from briee.experiment.cli.stored import StoredConfig
@@ -22,7 +23,7 @@ from briee.experiment.errors import InputError
 from briee.experiment.store.folder import RunFolder
 from briee.experiment.store.storage import writing
 from briee.experiment.store.tensors import load_tensors
-from briee.interfaces import Environment, EnvironmentSpec, KnowsTable, Stateful
+from briee.interfaces import Environment, KnowsTable, Stateful
 from briee.loop import EVALUATION
 from briee.migrations.version_1 import checkpoint_from_version_1
 from briee.model import load_model

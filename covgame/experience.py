@@ -66,7 +66,7 @@ class Experience:
         require_memory(dataset_bytes(episodes, self.model.horizon), f"room for {episodes:,} episodes")
         # One array at a time, so that each old one is freed before the next is copied.
         for name, new in blank_dataset(episodes, self.model.horizon)._asdict().items():
-            new[: self.episodes] = getattr(self._store, name)[: self.episodes]
+            new[: self.episodes] = self._store._asdict()[name][: self.episodes]
             self._store = self._store._replace(**{name: new})
 
     def _insert(self, keys: np.ndarray) -> None:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from briee.collect.spec import EnvironmentSpec
 from briee.experiment.errors import InputError
-from briee.interfaces import Environment, EnvironmentSpec, ExposesLatents, Step
+from briee.interfaces import Environment, ExposesLatents, Step
 from briee.runtime.devices import derive_seed
 
 BATCH_FLOATS = 2**28  # a batch's observations, over all its levels, fit in 1 GB

@@ -9,13 +9,14 @@ from typing import Protocol, runtime_checkable
 import torch
 
 from briee.collect.sampler import Sampler
+from briee.collect.spec import EnvironmentSpec
 from briee.experiment.errors import InputError
 from briee.experiment.gym import final_episodes
 from briee.experiment.gym.final_episodes import Actions
 from briee.experiment.gym.replay import Digest, agreed, as_facts, diagnose, probe_actions
 from briee.experiment.gym.seeding import generators_of, reseed, seeded
 from briee.experiment.record import Record
-from briee.interfaces import Environment, EnvironmentSpec, Stateful
+from briee.interfaces import Environment, Stateful
 from briee.policy import Policy
 
 

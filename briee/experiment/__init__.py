@@ -1,1 +1,1 @@
-"""Run folders, tracking, command lines and reports for `briee` and `covgame`; free of torch."""
+"""Run folders, tracking, command lines and reports. It needs no torch, and knows no client."""

@@ -9,6 +9,13 @@ class DamagedFile(InputError):
     """A stored file is missing, truncated, or no longer what was written."""
 
 
+class DifferentRun(InputError):
+    """A folder holds another run than the one launched. The arguments are the folder and what differs."""
+
+    def __str__(self) -> str:
+        return "{} holds a different run: {}; choose another folder".format(*self.args)
+
+
 class StorageError(OSError):
     """A file could not be written; what was saved before is intact."""
 

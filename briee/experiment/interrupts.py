@@ -26,7 +26,7 @@ class Interrupts:
     def held(self) -> Iterator[None]:
         numbers = [signal.SIGINT, signal.SIGTERM]
         # Submitit handles SIGUSR2, Slurm's warning of a time limit, by leaving without a checkpoint.
-        if hasattr(signal, "SIGUSR2") and callable(signal.getsignal(signal.SIGUSR2)):
+        if sys.platform != "win32" and callable(signal.getsignal(signal.SIGUSR2)):
             numbers.append(signal.SIGUSR2)
         with _undoing() as undo:
             if threading.current_thread() is threading.main_thread():
@@ -107,5 +107,5 @@ def _undo_all() -> None:
         _installed[-1].close()
 
 
-if hasattr(os, "register_at_fork"):
+if sys.platform != "win32":
     os.register_at_fork(after_in_child=_undo_all)

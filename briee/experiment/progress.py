@@ -6,7 +6,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-_HEADLINES = ("states", "return", "best", "coverage", "epsilon")
+from briee.experiment.terms import HEADLINES
 
 
 class Progress:
@@ -35,10 +35,10 @@ class Progress:
 
     def _note(self, row: Mapping[str, Any]) -> None:
         latest = self._latest
-        latest |= {key: row[key] for key in _HEADLINES if isinstance(row.get(key), int | float)}
+        latest |= {key: row[key] for key in HEADLINES if isinstance(row.get(key), int | float)}
         if "return" in latest:
             latest["best"] = max(latest.get("best", latest["return"]), latest["return"])
 
     def _headlines(self) -> str:
-        shown = [(key, self._latest[key]) for key in _HEADLINES if key in self._latest]
+        shown = [(key, self._latest[key]) for key in HEADLINES if key in self._latest]
         return ", ".join(f"{key} {x:,}" if isinstance(x, int) else f"{key} {x:.3g}" for key, x in shown)

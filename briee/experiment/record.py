@@ -3,21 +3,19 @@
 import sys
 import tempfile
 import time
-import traceback
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from briee.experiment.errors import AlreadyFinished, InputError
+from briee.experiment.errors import InputError
 from briee.experiment.interrupts import Interrupts, Watchdog
 from briee.experiment.progress import Progress
-from briee.experiment.store import relaunch, storage
-from briee.experiment.store.code import code_changed, code_digests
-from briee.experiment.store.defaults import launched, lost_settings
+from briee.experiment.store import storage
 from briee.experiment.store.folder import RunFolder
 from briee.experiment.store.inputs import input_digests
+from briee.experiment.store.launch import Check, Launch
 from briee.experiment.store.settings import Identity
 from briee.experiment.store.summary import is_settled
 from briee.experiment.tracker import Tracker
@@ -53,16 +51,12 @@ class Record:
         self.config = storage.plain(config or {})
         self.history: list[dict[str, Any]] = []
         self.summary: dict[str, Any] | None = None  # what `finish` stored
-        self.finished: dict[str, Any] | None = None  # the stored summary, if no work is left
         self.interrupts = Interrupts()
         self._watchdog = Watchdog(self._report_hang)
         self._files = None if self.folder is None else RunFolder(self.folder)
         self._tracker = Tracker(tracker_mode, self.folder or Path(), self.config, group)
-        self._identity = Identity(
-            self.config, choices or {}, derived or {}, input_digests(self.config), package=package
-        )
-        self._stored: Identity | None = None
-        self.unconfirmed: dict[str, Any] | None = None  # would be `finished`, but the code was edited
+        run = Identity(self.config, choices or {}, derived or {}, input_digests(self.config), package=package)
+        self._launch = Launch(self._files, run) if self._files else None
         self._results: set[str] = set()
         self._progress = progress
         self._bar: Progress | None = None
@@ -70,34 +64,20 @@ class Record:
         self._checkpoint_seconds = checkpoint_seconds
         self._next_checkpoint = float("inf")
         self._started_at = time.monotonic()
-        self._is_command, self._had_finished = package is not None, False
-        self._open = ExitStack()
+        self._is_command = package is not None
         self._running = ExitStack()  # until `finish`
 
     def __enter__(self) -> "Record":
-        if self._files is None:
-            return self
-        # A finished run is only read, so it needs no lock and its folder may be read-only.
-        summary = self._read_outcome(self._files)
-        if summary is None:
-            with ExitStack() as stack:
-                stack.enter_context(self._files.locked())
-                summary = self._read_outcome(self._files)  # the lock's last holder may have written since
-                if summary is None:
-                    self._open = stack.pop_all()
-        self._had_finished = summary is not None
-        if summary is not None and relaunch.results_are_intact(self._files, summary):
-            self.history = self._files.read_rows()
-            if self._stored and code_changed(self._stored.code):
-                self.unconfirmed = summary
-            else:
-                self.finished = summary
-        if self._is_command:  # whose own handlers wait for the job, even while it builds its environment
-            self._running.enter_context(self._watchdog.watching())
+        if self._launch:
+            self._launch.open()
+            if self.finished or self.unconfirmed:
+                self.history = self._launch.files.read_rows()
+            if self._is_command:  # whose own handlers wait for the job, even while it builds its environment
+                self._running.enter_context(self._watchdog.watching())
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        with self._open:
+        with closing(self._launch) if self._launch else nullcontext():
             if error is not None and self.begun:
                 self.mark_failed(error)
             self._close(failed=error is not None, pass_on=error is not None or not self._is_command)
@@ -105,7 +85,7 @@ class Record:
     def begin(
         self,
         budget: int,
-        check: Callable[[dict[str, Any]], None] | None = None,
+        check: Check | None = None,
         facts: Mapping[str, Any] | None = None,
         bounds: Collection[str] = (),
     ) -> dict[str, Any] | None:
@@ -116,16 +96,11 @@ class Record:
         except that those whose dotted keys are in `bounds` may rise.
         """
         saved = None
-        if self._files:
-            self._identity = replace(self._identity, facts=storage.plain(facts or {}))
-            if self._stored:
-                relaunch.require_same_facts(self._files, self._stored, self._identity, bounds)
-            if self.unconfirmed is not None:
-                if check and (saved := self._files.load_checkpoint()):
-                    check(saved["state"])
-                self.finished = self.unconfirmed
-                raise AlreadyFinished
-            saved = self._resume(self._files, budget, check)
+        if self._launch:
+            facts = storage.plain(facts or {})
+            run_id, saved, self.history = self._launch.start(budget, check, facts, bounds)
+            self._tracker.start(run_id, self.history)
+            self._next_checkpoint = time.monotonic() + self._checkpoint_seconds
         self._budget = budget
         self._started_at -= saved["seconds"] if saved else 0
         self._running.enter_context(self.interrupts.held())
@@ -137,7 +112,7 @@ class Record:
 
     def stored_fact(self, name: str) -> Any:
         """What an earlier launch gave to `add_fact`, or None. `begin` drops it."""
-        return self._stored.facts.get(name) if self._stored else None
+        return self._launch.stored.facts.get(name) if self._launch and self._launch.stored else None
 
     def add_fact(self, name: str, value: Any) -> None:
         """Store a JSON value that is known only after `begin`, for the next launch to check by itself."""
@@ -153,6 +128,16 @@ class Record:
         self._tracker.log(row)
         if self._bar is not None:
             self._bar.show(row)
+
+    @property
+    def finished(self) -> dict[str, Any] | None:
+        """The stored summary, if no work is left."""
+        return self._launch.finished if self._launch else None
+
+    @property
+    def unconfirmed(self) -> dict[str, Any] | None:
+        """The summary that would be `finished`, had the user's code not been edited."""
+        return self._launch.unconfirmed if self._launch else None
 
     @property
     def begun(self) -> bool:
@@ -217,44 +202,8 @@ class Record:
 
     def mark_failed(self, error: BaseException, message: str = "") -> None:
         """Store why the job stopped, for reports to list. A finished run stays finished."""
-        if self._files is None or self.summary is not None or (self._had_finished and not self.begun):
-            return
-        with suppress(OSError):  # the disk may be what failed
-            if not self._files.started:
-                self._files.write_config(launched(self._identity, None))
-            self._files.write_status(
-                "failed" if isinstance(error, Exception) else "interrupted",
-                error=message or f"{type(error).__name__}: {error}",
-                traceback="".join(traceback.format_exception(error)),
-            )
-
-    def _read_outcome(self, files: RunFolder) -> dict[str, Any] | None:
-        self._stored = relaunch.stored_run(files)
-        if self._stored is None:
-            return None
-        changed = relaunch.require_same(files, self._stored, self._identity)
-        return relaunch.final_summary(files, self._identity, changed)
-
-    def _resume(
-        self, files: RunFolder, budget: int, check: Callable[[dict[str, Any]], None] | None
-    ) -> dict[str, Any] | None:
-        if self._had_finished:
-            self._open.enter_context(files.locked())
-        saved = files.load_checkpoint()
-        if saved and check:
-            check(saved["state"])
-        size = saved["metrics_bytes"] if saved else 0
-        self.history = files.metrics.read(size, saved.get("metrics_checksum") if saved else None)
-        relaunch.require_room(files, budget, self.history[-1]["episodes"] if self.history else 0)
-        identity = launched(self._identity, self._stored)
-        if self._stored and (lost := lost_settings(self._stored)):
-            print(f"warning: this release has no {', '.join(lost)}; the run goes on without", file=sys.stderr)
-        if identity.package is not None:
-            identity = replace(identity, code=code_digests(self.config, ("briee", identity.package)))
-        run_id = files.start(identity, size)
-        self._tracker.start(run_id, self.history)
-        self._next_checkpoint = time.monotonic() + self._checkpoint_seconds
-        return saved
+        if self._launch and self.summary is None:
+            self._launch.mark_failed(error, message)
 
     def _close(self, *, failed: bool, pass_on: bool) -> None:
         with self._running, self._watchdog.saving():

@@ -47,7 +47,7 @@ def from_gym(
             stepper.shape, stepper.play, None, bool(stationary), noisy_rewards=True, stepped=True,
             digest=stepper.copies.digest, close=stepper.copies.close,
         )  # fmt: skip
-        if table == "ignore" or not hasattr(env.unwrapped, "P"):
+        if table == "ignore" or not env.unwrapped.has_wrapper_attr("P"):
             if table == "simulate":
                 raise InputError(f"{maker.name} has no transition table P to simulate")
             return stepped
@@ -162,7 +162,7 @@ class _Stepper:
                 f"P[s][a] of {self.name} must list (probability, next state, reward, terminated) for every "
                 f"state and action ({error!r}); mdp.table=ignore does without it"
             ) from error
-        if hasattr(env, "initial_state_distrib"):
+        if env.has_wrapper_attr("initial_state_distrib"):
             initial = numbers(env.initial_state_distrib, "initial_state_distrib", signed=False)
             indices(np.flatnonzero(initial), f"the start states of {self.name}", 0, states)
         else:

@@ -9,9 +9,9 @@ from briee.experiment.cli.build import build
 from briee.experiment.cli.keys import merged
 from briee.experiment.cli.main import _read_arguments
 from briee.experiment.cli.messages import explain
-from briee.experiment.cli.sources import SHIPPED
 from briee.experiment.cli.sweep import job_folder
 from briee.experiment.errors import InputError
+from briee.experiment.terms import SHIPPED
 
 OWN_FILES = {
     "experiment/clean.yaml": "# @package _global_\nseed: 3\nenv:\n  horizon: 4\n",

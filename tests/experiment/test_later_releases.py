@@ -30,8 +30,8 @@ def release(tmp_path, monkeypatch):
         node = yaml.safe_load(file.read_text()) | keys
         file.write_text(yaml.safe_dump({key: value for key, value in node.items() if key not in gone}))
         (folder / "covgame/resuming.toml").write_text(notes)
-        for module, name in ((main, "SHIPPED"), (sources, "SHIPPED"), (defaults, "_CONFIGS")):
-            monkeypatch.setattr(module, name, folder)
+        for module in main, sources, defaults:
+            monkeypatch.setattr(module, "SHIPPED", folder)
         defaults._shipped.cache_clear()
 
     monkeypatch.setattr("covgame.deficit.moved", moved, raising=False)

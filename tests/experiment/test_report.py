@@ -11,6 +11,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from scipy import stats
 
+from briee.analysis.comparison import learning_curves
 from briee.analysis.reference_results import SETTINGS
 from briee.experiment.record import Record
 from briee.experiment.reports.labels import variants
@@ -18,7 +19,7 @@ from briee.experiment.reports.reporting import Report
 from briee.experiment.reports.runs import StoredRun, find_runs
 from briee.experiment.reports.statistics import censored_median
 from briee.experiment.store.settings import flatten
-from briee.report import _published, learning_curves, write
+from briee.report import _published, write
 from covgame import report as covgame_report
 
 names = itertools.count()

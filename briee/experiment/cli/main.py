@@ -15,8 +15,9 @@ from briee.experiment.cli import sweep
 from briee.experiment.cli.messages import explained_errors
 from briee.experiment.cli.overrides import FOLDER_KEYS, parse
 from briee.experiment.cli.resuming import stored_runs
-from briee.experiment.cli.sources import SHIPPED, Sources
+from briee.experiment.cli.sources import Sources
 from briee.experiment.cli.workers import stop_workers
+from briee.experiment.terms import SHIPPED
 
 _HYDRA_FLAGS = ("--cfg", "--info", "--hydra-help")
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterable, Mapping
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,8 +16,7 @@ from briee.experiment.cli.keys import merged
 from briee.experiment.cli.resuming import for_resuming
 from briee.experiment.errors import InputError
 from briee.experiment.store.settings import Identity
-
-SHIPPED = Path(str(files("briee.conf")))
+from briee.experiment.terms import SHIPPED
 
 
 class Sources(NamedTuple):

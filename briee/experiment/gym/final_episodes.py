@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from briee.experiment.errors import InputError
+from briee.experiment.errors import DifferentRun
 from briee.experiment.record import Record
 
 EPISODES = 8
@@ -25,7 +25,5 @@ def require_same_rewards(record: Record, rewards: Rewards, setting: str) -> None
     if (kept := record.stored_fact(_FACT)) and kept["setting"] == setting:
         digest = rewards([list(map(int, row.split())) for row in kept["actions"]])
         if digest is not None and not math.isclose(digest, kept["rewards"], rel_tol=1e-4):
-            raise InputError(
-                f"{record.folder} holds a different run: the environment or its code has changed, as the "
-                "run's best episodes now earn other rewards; choose another folder"
-            )
+            sign = "the run's best episodes now earn other rewards"
+            raise DifferentRun(record.folder, f"the environment or its code has changed, as {sign}")

@@ -75,7 +75,7 @@ class Maker:
                 raise InputError(
                     f"{self.name} must make a new environment each time, but gave the same one twice"
                 )
-            if not hasattr(env, "observation_space") or not hasattr(env, "action_space"):
+            if not all(map(env.has_wrapper_attr, ("observation_space", "action_space"))):
                 raise InputError(f"{self.name} must set its observation_space and its action_space")
             for layer in layers(env):
                 if isinstance(layer, NormalizeObservation | NormalizeReward) and layer.update_running_mean:
@@ -93,7 +93,8 @@ class Maker:
         limits = [spec.max_episode_steps for layer in layers(env) if (spec := layer.spec)]
         limit = min(filter(None, limits), default=None)
         if wanted is None:
-            own = getattr(env.unwrapped, "max_steps", None)  # MiniGrid counts its steps by itself
+            inner = env.unwrapped  # MiniGrid counts its steps by itself
+            own = inner.get_wrapper_attr("max_steps") if inner.has_wrapper_attr("max_steps") else None
             if known := [
                 int(steps) for steps in (limit, own) if isinstance(steps, int | np.integer) and steps > 0
             ]:

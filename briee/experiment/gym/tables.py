@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium
 from gymnasium import wrappers
+from gymnasium.envs.toy_text import TaxiEnv
 
 from briee.experiment.gym.making import FixedSeed, layers
 
@@ -24,7 +25,7 @@ _TRANSPARENT = (
 def is_toy_text(env: gymnasium.Env) -> bool:
     """Whether the environment is one of Gymnasium's own with a table, or a subclass of one."""
     inner = env.unwrapped
-    return hasattr(inner, "P") and any(map(_is_shipped, type(inner).__mro__))
+    return inner.has_wrapper_attr("P") and any(map(_is_shipped, type(inner).__mro__))
 
 
 def departure(env: gymnasium.Env) -> str | None:
@@ -34,7 +35,7 @@ def departure(env: gymnasium.Env) -> str | None:
         return f"the wrapper {changing[0]}"
     if is_toy_text(inner) and not (_is_shipped(inner.step) and _is_shipped(inner.reset)):
         return f"the step or reset of {type(inner).__name__}"
-    return "the fickle passenger" if getattr(inner, "fickle_passenger", False) else None
+    return "the fickle passenger" if isinstance(inner, TaxiEnv) and inner.fickle_passenger else None
 
 
 def _is_shipped(code: Any) -> bool:

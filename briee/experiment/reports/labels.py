@@ -4,19 +4,18 @@ import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from importlib.resources import files
 from typing import Any
 
 from briee.experiment.reports.runs import StoredRun, grouped
+from briee.experiment.terms import PACKAGES, SHIPPED
 
 _IMPORT_PATH = re.compile(r"[A-Za-z_]\w*([.:][A-Za-z_]\w*)+")
-_PACKAGES = ("briee", "covgame")
 
 
 def variants(
     runs: Sequence[StoredRun], group: str, keys: Callable[[str], bool], always: Sequence[str] = ()
 ) -> dict[str, list[StoredRun]]:
-    """Split runs by their option of a config group and by the `keys` that vary, as in "briee start=random".
+    """Split runs by their option of a config group and by the `keys` that vary, as in "option key=value".
 
     The keys in `always`, and a user's own class below the group, are named even if they don't vary.
     """
@@ -79,12 +78,12 @@ def _short_names(runs: Sequence[StoredRun]) -> dict[str, str]:
 
 
 def _is_users(target: Any) -> bool:
-    return isinstance(target, str) and target.partition(".")[0] not in _PACKAGES
+    return isinstance(target, str) and target.partition(".")[0] not in PACKAGES
 
 
 @functools.cache
 def _is_built_in(group: str, option: str) -> bool:
-    return any((files("briee.conf") / name / group / f"{option}.yaml").is_file() for name in _PACKAGES)
+    return any((SHIPPED / name / group / f"{option}.yaml").is_file() for name in PACKAGES)
 
 
 def _varies(runs: Sequence[Mapping[str, str]], key: str) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from briee.experiment.store.storage import file_digest
@@ -23,7 +24,8 @@ def code_digests(config: Mapping[str, Any], ignored: Collection[str]) -> dict[st
         name
         for name, module in list(sys.modules.items())
         if name.partition(".")[0] not in skipped
-        and isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+        and issubclass(type(module), ModuleType)
+        and isinstance(file := vars(module).get("__file__"), str)
         and (name in named or not file.startswith(installed))
     ]
     return {name: digest for name in own if (digest := _digest(name))}

@@ -8,18 +8,15 @@ import functools
 import json
 import tomllib
 from dataclasses import replace
-from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 from briee.experiment.store.settings import Changes, Identity, flatten, references
-
-_CONFIGS = Path(str(files("briee.conf")))
+from briee.experiment.terms import SHIPPED
 
 
 def from_format_1(run: Identity) -> Identity:
     """Format 1 stored neither a run's package nor its defaults, so each package ships them."""
-    for path in _CONFIGS.glob("*/format_1.json"):
+    for path in SHIPPED.glob("*/format_1.json"):
         shipped = json.loads(path.read_bytes())
         if shipped["choices"].keys() <= run.choices.keys():
             defaults = shipped["root"]
@@ -162,7 +159,7 @@ def _revisions(run: Identity) -> dict[str, int]:
 
 def _notes(run: Identity) -> dict[str, dict[str, Any]]:
     """What the package's resuming.toml says of each group's `_target_`."""
-    if run.package is None or not (path := _CONFIGS / run.package / "resuming.toml").exists():
+    if run.package is None or not (path := SHIPPED / run.package / "resuming.toml").exists():
         return {}
     notes, targets, unset = tomllib.loads(path.read_text(encoding="utf-8")), flatten(run.config), _unset(run)
     targets |= {key: target for key, target in _today(run).config.items() if key in unset}
@@ -178,7 +175,7 @@ def _today(run: Identity) -> Identity:
 
 @functools.cache
 def _shipped(package: str, choices: tuple[tuple[str, str], ...]) -> Identity:
-    if not (_CONFIGS / package).is_dir():
+    if not (SHIPPED / package).is_dir():
         return Identity({})
     from briee.experiment.cli.sources import shipped_defaults  # a notebook needs no Hydra
 

@@ -27,10 +27,9 @@ from briee.experiment.store.storage import (
     writing,
 )
 from briee.experiment.store.tensors import load_tensors
+from briee.experiment.terms import EXTRAS, FORMAT_1_RESULTS, RESULTS
 
 _LOCK_SECONDS = 2  # a process that was just killed takes a moment to let go
-_RESULTS = ("metrics.jsonl", "summary.json", "checkpoint.safetensors", "policy.safetensors", "dataset.npz")
-_EXTRAS = ("status.json", "run.png", "model.png", "coverage.npz", "model.npz", "policy.npz")
 
 
 class RunFolder:
@@ -48,7 +47,7 @@ class RunFolder:
     @property
     def started(self) -> bool:
         """Whether any work is stored here."""
-        return any((self.path / name).exists() for name in _RESULTS)
+        return any((self.path / name).exists() for name in RESULTS)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -70,7 +69,7 @@ class RunFolder:
 
     def require_no_foreign_file(self) -> None:
         if not self.config.exists():
-            for name in (*_RESULTS, *_EXTRAS):
+            for name in (*RESULTS, *EXTRAS):
                 if (self.path / name).exists():
                     raise InputError(f"{self.path} holds {name} but no config.json; choose another folder")
 
@@ -128,12 +127,10 @@ class RunFolder:
         return summary
 
     def require_results(self, summary: Mapping[str, Any]) -> None:
-        """Refuse a finished run whose policy, dataset or other result is lost or damaged."""
+        """Refuse a finished run one of whose results is lost or damaged."""
         if summary["format_version"] == 1:  # no list of results was kept, but the summary shows their kind
-            if "eval_episodes" in summary:
-                load_tensors(self.path / "policy.safetensors")
-            if "given_episodes" in summary:
-                require_intact(self.path / "dataset.npz")
+            for path in (self.path / name for key, name in FORMAT_1_RESULTS.items() if key in summary):
+                (require_intact if path.suffix == ".npz" else load_tensors)(path)
         elif not self.status.exists():
             raise DamagedFile(f"{self.status} is missing")
         for name, checksum in self._checksums().items():

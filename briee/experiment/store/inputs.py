@@ -7,15 +7,15 @@ from typing import Any
 
 from briee.experiment.store.settings import flatten
 from briee.experiment.store.storage import file_digest
-
-_FILE_KEYS = ("path", "dataset")  # not any text that names a file: that could be an environment's own log
+from briee.experiment.terms import INPUT_KEYS
 
 
 def input_digests(config: Mapping[str, Any]) -> dict[str, str]:
     """The SHA-256 of each input file, by dotted key. The job explains a file that can't be read."""
     digests = {}
     for key, value in flatten(config).items():
-        if key.rpartition(".")[2] in _FILE_KEYS and value is not None:
+        # Not any text that names a file: that could be an environment's own log.
+        if key.rpartition(".")[2] in INPUT_KEYS and value is not None:
             with suppress(OSError):
                 if (path := Path(str(value))).is_file():
                     digests[key] = file_digest(path)

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from briee.experiment.terms import FREE_KEYS
+
 Changes = dict[str, tuple[Any, Any]]  # the old and the new value of each setting that differs
 
 _ABSENT = "(absent)"
@@ -37,7 +39,7 @@ def whole_number(value: Any) -> int | None:
 
 def may_change(key: str) -> bool:
     """Whether a run may be resumed with another value of this key."""
-    return key in ("stop.episodes", "env.workers") or key.partition(".")[0] in ("tracker", "checkpoint")
+    return key in FREE_KEYS or key.partition(".")[0] in ("tracker", "checkpoint")
 
 
 def decides_when_to_stop(key: str) -> bool:

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from safetensors import SafetensorError
 
@@ -27,7 +27,7 @@ def explaining_write_errors(path: Path) -> Iterator[None]:
     except StorageError:
         raise
     except (OSError, SafetensorError) as error:
-        cause = getattr(error, "strerror", None) or error
+        cause = isinstance(error, OSError) and error.strerror or error
         raise StorageError(f"cannot write {path}: {cause}; what was saved before is intact") from error
 
 
@@ -55,18 +55,23 @@ def discard_partials(folder: Path) -> None:
         shutil.rmtree(workspace, ignore_errors=True)
 
 
+@runtime_checkable
+class _Array(Protocol):
+    def tolist(self) -> Any: ...
+
+
 def plain(value: Any) -> Any:
     """`value` as strict JSON: arrays and tensors become lists, paths text, and NaN or infinity None."""
     if value is None or type(value) in (int, bool, str):  # most of every row
         return value
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
-    if hasattr(value, "tolist"):
-        value = value.tolist()
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, _Array):
+        return plain(value.tolist())
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 

@@ -3,26 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-_SHOWN = (
-    "return",
-    "optimal_return",
-    "phi_star",
-    "epsilon",
-    "uncertainty",
-    "states_never_seen",
-    "missed_step_probability",
-)
-_GOALS = ("solved", "covered", "certified", "explored")
+from briee.experiment.terms import FIGURES, GOALS, REASONS
 
 
 def goals(summary: Mapping[str, Any]) -> list[str]:
     """What the run tried to achieve. Format 1 said `solved: false` of a run that had no target."""
     aimless = "target_return" in summary and summary["target_return"] is None
-    return [goal for goal in _GOALS if summary.get(goal) is not None and not (aimless and goal == "solved")]
+    return [goal for goal in GOALS if summary.get(goal) is not None and not (aimless and goal == "solved")]
 
 
 def reached_goal(summary: Mapping[str, Any]) -> bool:
-    return any(summary.get(goal) for goal in _GOALS)
+    return any(summary.get(goal) for goal in GOALS)
 
 
 def is_settled(summary: Mapping[str, Any]) -> bool:
@@ -42,14 +33,14 @@ def describe(summary: Mapping[str, Any]) -> str:
     if summary["interrupted"]:
         outcome = "interrupted"
     elif reached_goal(summary):
-        outcome = next(goal for goal in reversed(_GOALS) if summary.get(goal))
-        reason = " (the latent model is known)" * (outcome == "explored")
+        outcome = next(goal for goal in reversed(GOALS) if summary.get(goal))
+        reason = f" ({REASONS[outcome]})" if outcome in REASONS else ""
     elif summary.get("converged"):
         outcome, reason = "converged", " (nothing is left to explore, and the return has settled)"
     elif aims:
         outcome = f"not {aims[-1]}"
     else:
         outcome, reason = "finished", " (it had no goal)" if "solved" in summary else ""
-    figures = [f"{key} {summary[key]:.6g}" for key in _SHOWN if summary.get(key) is not None]
+    figures = [f"{key} {summary[key]:.6g}" for key in FIGURES if summary.get(key) is not None]
     line = f"{outcome} after {summary['episodes']:,} episodes in {summary['seconds']:.1f} s{reason}"
     return f"{line}: {', '.join(figures)}" if figures else line
