@@ -127,8 +127,8 @@ class Loop:
 
     def _advance(self) -> None:
         """One round and its row, or as much of them as an interruption leaves time for."""
-        self.unlogged, history = self.unlogged or self._round(), self.record.history
-        if row := self.monitor.row(self.unlogged, history[-1]["episodes"] if history else 0):
+        self.unlogged = self.unlogged or self._round()
+        if row := self.monitor.row(self.unlogged, self.record.history):
             self.record.log(row | (self.callback and self.callback(dict(row)) or {}))
             self.unlogged = None
 

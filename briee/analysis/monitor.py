@@ -1,7 +1,7 @@
 """What is measured after a round, and how often: the return, the decoder's accuracy and the coverage."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from torch import Tensor, nn
@@ -27,10 +27,11 @@ class Monitor:
         self.env, self.sampler = evaluator.env, evaluator.training
         self.evaluated_at, self.retry_at = 0, 0.0
 
-    def row(self, metrics: Metrics, before: int) -> Metrics | None:
-        """A round's `metrics` with all that is due since episode `before`, or None if interrupted."""
+    def row(self, metrics: Metrics, history: Sequence[Metrics]) -> Metrics | None:
+        """A round's `metrics` with all that is due after the rows of `history`, or None if interrupted."""
         episodes, steps = self.sampler.episodes, self.sampler.steps
-        on_curve = _crossed(before, episodes, CURVE_GROWTH)
+        before = history[-1]["episodes"] if history else 0
+        on_curve = _crossed(before, episodes, CURVE_GROWTH) and self._has_earned_a_point(history)
         hopeful = episodes >= self.retry_at and self._hopeful()
         covered = coverage(self.env, self.sampler)
         row = {"episodes": episodes, "env_steps": steps, "depth": depth_reached(covered)} | metrics
@@ -39,6 +40,11 @@ class Monitor:
         if _crossed(before, episodes, FINE_GROWTH) or self.evaluator.solved:
             row["coverage"] = covered.tolist()
         return row
+
+    def _has_earned_a_point(self, history: Sequence[Metrics]) -> bool:
+        """Early episodes may be cut short, and a screen's whole ones would then dwarf them."""
+        last = next((row["env_steps"] for row in reversed(history) if "return" in row), -math.inf)
+        return self.sampler.steps - last >= LEAST_SCREEN * self.sampler.horizon
 
     def _hopeful(self) -> bool:
         if self.evaluator.goal is None:

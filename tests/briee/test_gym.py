@@ -95,6 +95,9 @@ def test_noise_follows_the_reset_seed_alone_and_no_two_episodes_share_it(build, 
     [
         lambda: np.random.default_rng().random(),
         lambda: np.random.RandomState().rand(),
+        lambda make=np.random.default_rng: make().random(),  # as after `from numpy.random import`
+        lambda: np.random.Generator(np.random.Philox()).random(),
+        lambda: gymnasium.utils.seeding.np_random()[0].random(),
         lambda: np.random.rand(),
         lambda: random.Random().random(),
         lambda: random.random(),

@@ -204,3 +204,10 @@ def test_settings_that_would_be_ignored_are_refused(settings, message):
 def test_a_job_too_large_is_refused_before_any_episode():
     with pytest.raises(InputError, match="would need about .* of memory"):
         Briee().build(Problem(10**6, 10**5, (4,), Trunk(), torch.device("cpu")))
+
+
+def test_the_curve_waits_for_the_steps_of_four_whole_episodes():
+    history = train(combination_lock(40), episodes=300).history
+    points = [row["env_steps"] for row in history if "return" in row]
+    assert points[0] == history[0]["env_steps"] and len(points) > 3
+    assert np.diff(points).min() >= 4 * 40

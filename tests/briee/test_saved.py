@@ -86,7 +86,7 @@ def test_a_folder_from_python_is_shown_and_tracked_but_not_evaluated(tool, tmp_p
     monkeypatch.setattr(Record, "online", True)
     with Record(tmp_path, tracker_mode="offline") as record:
         learn_line(2, 2, True, record=record)
-    assert sorted(path.name.split("_")[0] for path in tmp_path.glob("wandb/offline-*/**/*.png")) == [
+    assert sorted(path.stem for path in tmp_path.glob("wandb/offline-*/**/*.png")) == [
         "model",
         "run",
     ]

@@ -1,5 +1,6 @@
 """Hydra plugins that read the folders of YAML files."""
 
+import functools
 import re
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,6 +12,8 @@ from omegaconf import OmegaConf
 from yaml import YAMLError
 
 from briee.experiment.errors import InputError
+
+_parsed = functools.cache(OmegaConf.create)  # a job reads each file several times
 
 
 class SearchPath(SearchPathPlugin):
@@ -32,7 +35,7 @@ class YamlFolder(ConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         file = Path(self.path, config_path.removesuffix(".yaml") + ".yaml")
         try:
-            config: Any = OmegaConf.create(text := file.read_text(encoding="utf-8-sig"))
+            config: Any = _parsed(text := file.read_text(encoding="utf-8-sig"))
             config = OmegaConf.masked_copy(config, list(config) if self.provider == "whole" else "defaults")
         except (ValueError, YAMLError) as error:
             raise InputError(f"{file} is not valid YAML in UTF-8: {error}") from error

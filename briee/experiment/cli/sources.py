@@ -18,6 +18,8 @@ from briee.experiment.errors import InputError
 from briee.experiment.store.settings import Identity
 from briee.experiment.terms import SHIPPED
 
+_COMPOSED: dict[tuple["Sources", frozenset], dict[str, Any]] = {}  # the shipped keys, by all the choices
+
 
 class Sources(NamedTuple):
     package: Path  # the folder of its configs
@@ -57,6 +59,7 @@ class Sources(NamedTuple):
             elif not word.is_hydra_override():
                 OmegaConf.update(typed, word.key_or_group, word.value())
         shipped, choices = _layer(self, *options, own=False)
+        _COMPOSED[self, frozenset(choices.items())] = shipped
         in_files = _layer(self, *options, own=True)[0] if self.own else {}
         given: Any = OmegaConf.to_container(OmegaConf.merge(in_files, typed))
         for run in runs:
@@ -72,6 +75,8 @@ def compose(package: str, words: list[str]) -> DictConfig:
 def shipped_defaults(package: str, choices: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
     """The unresolved configuration under the built-in options among `choices`, and each group's option."""
     sources = Sources(SHIPPED / package, package)
+    if known := _COMPOSED.get((sources, frozenset(choices.items()))):
+        return known, dict(choices)
     built_in = [f"{group}={name}" for group, name in choices.items() if name in sources.options(group)]
     return _layer(sources, *built_in, own=False)
 
