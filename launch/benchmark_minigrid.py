@@ -14,8 +14,9 @@ from functools import partial
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
+import numpy as np
 import torch
-from gymnasium.wrappers import TimeLimit
+from gymnasium.wrappers import DtypeObservation, TimeLimit
 from omegaconf import DictConfig
 from torch import Tensor, nn
 
@@ -124,7 +125,9 @@ def run_sb3(config: DictConfig, meter: Meter) -> None:
     has_mission = not any(wrapper.endswith("PixelNoise") for wrapper in config.env.wrappers)
     flat = "minigrid.wrappers.FlatObsWrapper" if has_mission else "gymnasium.wrappers.FlattenObservation"
     env, seed = build(config, "env", wrappers=[*config.env.wrappers, flat]), config.seed
-    copies = VecNormalize(DummyVecEnv([lambda: TimeLimit(env.make(), env.horizon)] * ZOO_COPIES))
+    # PPO stores observations in their space's dtype, and MiniGrid's uint8 would wreck the normalised ones.
+    makers = [lambda: DtypeObservation(TimeLimit(env.make(), env.horizon), np.float32)] * ZOO_COPIES
+    copies = VecNormalize(DummyVecEnv(makers))
     with closing(env), closing(copies), own_torch_state(torch.device("cpu")):
         model = PPO("MlpPolicy", copies, seed=seed, device="cpu", **ZOO)
         # The Zoo scores drawn actions, so either policy may pass. But on one layout the goal is the least pay

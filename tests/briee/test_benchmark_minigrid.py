@@ -34,6 +34,15 @@ def test_a_run_ends_at_its_goal_or_at_a_limit(benchmark, agent, monkeypatch):
     assert benchmark.measure(empty_room(benchmark, 1), agent, 0, 100, 0)[:2] == (False, 64)
 
 
+def test_sb3_trains_on_normalised_observations_and_not_on_their_bytes(benchmark, monkeypatch):
+    sb3, stored = pytest.importorskip("stable_baselines3"), []
+    monkeypatch.setattr(sb3.PPO, "train", lambda model: stored.append(model.rollout_buffer.observations))
+    monkeypatch.setitem(benchmark.ZOO, "n_steps", 8)
+    keys = "env=gym env.id=minigrid:MiniGrid-DoorKey-5x5-v0 env.horizon=4 stop.target_return=1"
+    benchmark.measure(benchmark.Task("DoorKey", keys), "sb3_ppo", 0, 1, 60)
+    assert -10 <= stored[0].min() < 0 < stored[0].max() <= 10
+
+
 def test_an_unsolved_run_counts_as_infinitely_many_steps(benchmark):
     quick, slow = benchmark.Measurement(True, 10, 1, 2), benchmark.Measurement(True, 5000, 3, 4)
     capped = benchmark.Measurement(False, 2000, 5, 6)
