@@ -10,6 +10,7 @@ from briee.collect.route import Route, missing_visits
 from briee.planning.explorer import Explorer
 
 LOOKAHEAD, PLAN_EDGES = 8, 50_000  # a plan in mid-episode covers these levels, or more if the model is small
+HOPELESS = 0.02  # an episode with less probability of meeting an unknown pair may end
 
 
 class Choice(NamedTuple):
@@ -47,7 +48,7 @@ class FrontierActions:
     def __call__(self, states: np.ndarray, h: int) -> Choice:
         route, shared = self.route, self.explorer.decoder.shared
         if not shared and route.covers(h, states) and not route.optimism.at(h).any():
-            return Choice.following(route.actions[h][states], route.reach[h][states] > 0)
+            return Choice.following(route.actions[h][states], route.reach[h][states] > HOPELESS)
         missing = missing_visits(self.explorer.optimism(route.optimism.threshold), h, states)
         at_frontier = missing.max(1) > 0
         if shared and not at_frontier.all() and (self.outdated or not route.covers(h, states)):
@@ -56,7 +57,7 @@ class FrontierActions:
         if h in route.levels:
             planned = np.minimum(states, len(route.q[h]) - 1)  # all the actions of a newer state are unknown
             actions = np.where(missing > 0, -np.inf, route.q[h][planned]).argmax(1)
-            hopeful = at_frontier | (route.reach[h][planned] > 0)
+            hopeful = at_frontier | (route.reach[h][planned] > HOPELESS)
         uniform = np.zeros(len(states), bool)
         for state in set(states[at_frontier].tolist()):
             members = self.rng.permutation(np.flatnonzero(states == state))

@@ -54,7 +54,7 @@ class Stack:
 
     @property
     def bytes(self) -> int:
-        return self._rows[: self.size].nbytes
+        return self.size * self._rows.stride(0) * self._rows.itemsize
 
     def append(self, rows: Tensor) -> None:
         start, self.size = self.size, self.size + len(rows)

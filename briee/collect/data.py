@@ -29,7 +29,11 @@ class Batch(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Batch":
         index = torch.as_tensor(rows, device=self.features.device)
-        return Batch(self.observations[index], self.features[index], self.states[rows], self.stored[rows])
+        observations = self.observations.index_select(0, index)
+        features = (
+            observations if self.features is self.observations else self.features.index_select(0, index)
+        )
+        return Batch(observations, features, self.states[rows], self.stored[rows])
 
 
 class Steps(NamedTuple):
@@ -40,7 +44,7 @@ class Steps(NamedTuple):
     rewards: np.ndarray
     going_on: np.ndarray  # indices
     after: Batch | None  # None at the last level, or if no episode goes on
-    finals: Tensor  # the last observation of each episode that ends here, as all do at the last level
+    finals: Tensor | None  # the last observation of each episode that ends here, as all do at the last level
 
 
 class Data:
@@ -123,7 +127,7 @@ class Data:
             targets[going_on[arrivals]] = self._store(after, arrivals, h + 1)
             episode, linked = self.labels["episode"], targets[rows] != END
             episode[targets[rows[linked]]] = episode[sources[linked]]
-        if len(finals):
+        if finals is not None:
             self.finals.append(finals[np.flatnonzero(room[following == END])])
         self.rows.append(
             len(rows), number=self.rows_ever, level=h, source=sources, action=actions[rows],

@@ -35,12 +35,12 @@ def play(
             actions, uniform = actions[rows], uniform[rows]
             sampler.keep(torch.as_tensor(np.bincount(running, minlength=episodes) > 0, device=sampler.device))
         chosen[running], uniform_steps = actions, uniform_steps + int(np.count_nonzero(uniform))
-        step = sampler.step(torch.tensor(chosen, device=sampler.device))
+        step = sampler.step(torch.from_numpy(chosen.copy()).to(sampler.device))
         returns += (paid := step.rewards.numpy(force=True))
         rewards = paid[running].astype(float)
         ends = step.terminated.numpy(force=True)[running] | (h + 1 == data.horizon)
-        going_on = np.flatnonzero(~ends)
-        finals = step.observations[running[ends] if len(going_on) < len(running) else slice(0)]
+        going_on = (~ends).nonzero()[0]
+        finals = step.observations[running[ends]] if len(going_on) < len(running) else None
         running, after = running[going_on], None
         if len(running):
             arrived = step.observations if len(running) == episodes else step.observations[running]

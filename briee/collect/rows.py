@@ -45,8 +45,8 @@ def by_level(parts: Iterable[tuple[int, Rows]]) -> dict[int, Rows]:
 
 
 def is_finite(values: Tensor) -> bool:
-    """The extremes are found in one pass, and a NaN anywhere reaches them."""
-    return not values.numel() or all(map(math.isfinite, values.aminmax()))
+    """A NaN or an infinity anywhere reaches the sum. Only where that overflows is a closer look needed."""
+    return math.isfinite(values.sum()) or bool(values.isfinite().all())
 
 
 def require_finite(rows: Rows, h: int) -> None:

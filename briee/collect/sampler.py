@@ -95,9 +95,9 @@ class Sampler:
         rewards = self._own(outcome[1], "the rewards of step", self._shape[:1], torch.float32)
         terminated = self._own(outcome[2], "the terminated flags of step", self._shape[:1], torch.bool)
         self._emitted = outcome[0]
-        self._rewards.append(rewards * running)
-        self.running = running & ~terminated
-        return Step(observations, rewards.mul_(running), terminated)
+        self._rewards.append(rewards.mul_(running))
+        self.running = running > terminated
+        return Step(observations, rewards.clone(), terminated)
 
     def _own(self, given: object, what: str, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         """A checked copy, since an environment may write into the same tensor at its next step."""

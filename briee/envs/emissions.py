@@ -40,34 +40,30 @@ class Rotated:
         bits = math.ceil(math.log2(self.used + distractors + spare))
         self.shape: tuple[int, ...] = (2**bits,)
         # A large Hadamard matrix is the Kronecker product of two small ones.
-        inner = bits if bits < 7 else bits // 2
+        inner = bits if bits < 8 else bits // 2
         self._inner, self._outer = hadamard(2**inner, device), hadamard(2 ** (bits - inner), device)
-        self._identity = torch.eye(states, device=device)
+        self._corners = torch.eye(states, *self.shape, device=device)
+        self._deviations = noise * (torch.arange(*self.shape, device=device) < self.noisy)
 
     def __call__(self, latent: Tensor, h: int, generator: Generator) -> Tensor:
         return self.rotate(self.coordinates(latent, h, generator))
 
     def coordinates(self, latent: Tensor, h: int, generator: Generator) -> Tensor:
-        """The observation before its rotation, as (coordinates, episodes)."""
-        x = torch.empty(*self.shape, len(latent), device=latent.device)
-        x[: self.noisy].normal_(0, self.noise, generator=generator)
-        x[self.noisy :] = 0
-        x[: self.states].add_(self._identity.index_select(1, latent))
-        x[self.states + h].add_(1)
+        """The observation before its rotation: (episodes, coordinates)."""
+        x = self._corners.index_select(0, latent)
+        x.addcmul_(torch.empty_like(x).normal_(generator=generator), self._deviations)
+        x.select(1, self.states + h).add_(1)
         if self.distractors:
-            coins = x[self.used : self.used + self.distractors]
+            coins = x[:, self.used : self.used + self.distractors]
             coins.bernoulli_(0.5, generator=generator).mul_(self.loudness)
         if self.flip:
-            x *= 2 * torch.empty_like(x[0]).bernoulli_(0.5, generator=generator) - 1
+            x *= 2 * torch.empty_like(x[:, :1]).bernoulli_(0.5, generator=generator) - 1
         return x
 
     def rotate(self, x: Tensor) -> Tensor:
-        """(coordinates, episodes) -> (episodes, coordinates)."""
-        if len(self._outer) == 1:
-            return x.T @ self._inner
-        blocks = self._outer @ x.view(len(self._outer), -1)
-        blocks = self._inner @ blocks.view(len(self._outer), len(self._inner), -1)
-        return blocks.view_as(x).T
+        if self._outer.shape[0] == 1:
+            return x @ self._inner
+        return (self._outer @ (x.view(len(x), self._outer.shape[0], -1) @ self._inner)).view_as(x)
 
 
 def random_glyphs(levels: int, states: int, secret: Generator) -> Tensor:

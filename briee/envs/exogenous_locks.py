@@ -35,10 +35,9 @@ class RotatedScene:
 
     def __call__(self, latent: Tensor, exogenous: Tensor, h: int, generator: Generator) -> Tensor:
         x = self.rotated.coordinates(latent, h, generator)
-        x[self._noisy].add_(
-            torch.empty_like(x[self._noisy]).normal_(0, self.rotated.noise, generator=generator)
-        )
-        x[self._shown].add_(self.process.coordinates(exogenous).T)
+        noisy = x[:, self._noisy]
+        noisy.add_(torch.empty_like(noisy).normal_(0, self.rotated.noise, generator=generator))
+        x[:, self._shown].add_(self.process.coordinates(exogenous))
         return self.rotated.rotate(x)
 
 

@@ -100,6 +100,8 @@ class SimplexLock(BlockMDP):
 
     def observe(self, h: int) -> Tensor:
         x = self.emission.coordinates(self.latent, h, self.generator)
-        cumulative = (x[:STATES] / self.temperature).softmax(0).cumsum(0)[:-1]
-        self.latent = (torch.empty_like(x[0]).uniform_(generator=self.generator) >= cumulative).sum(0)
+        cumulative = (x.T[:STATES] / self.temperature).softmax(0).cumsum(0)[:-1]
+        self.latent = (torch.empty_like(cumulative[0]).uniform_(generator=self.generator) >= cumulative).sum(
+            0
+        )
         return self.emission.rotate(x)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from briee.networks.encoder import Encoder
 from briee.networks.fixed import FixedDecoder
-from briee.networks.heads import Head, Prototypes
+from briee.networks.heads import EUCLIDEAN, Head, Metric, Prototypes
 from briee.networks.saving import Rebuildable
 
 MOST_STATES = 2**15  # of one head
@@ -85,13 +85,18 @@ class Decoder:
         return fixed
 
     def state_dict(self) -> dict[str, Any]:
-        heads = [list(head) for head in self.heads]
-        return {"encoder": self.encoder.state_dict(), "shared": self.shared, "heads": heads}
+        """Heads of prototypes have one metric, which is stored once."""
+        metric = next((head.metric for head in self.heads if isinstance(head, Prototypes)), EUCLIDEAN)
+        heads = {"heads": [list(head[:6]) for head in self.heads], "metric": list(metric)}
+        return {"encoder": self.encoder.state_dict(), "shared": self.shared} | heads
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.encoder.load_state_dict(state["encoder"])
-        self.shared, self.changed_heads = state["shared"], set()
-        self.heads = [(Head if len(head) == 3 else Prototypes)(*head) for head in state["heads"]]
+        self.shared, self.changed_heads, metric = state["shared"], set(), Metric(*state["metric"])
+        self.heads = [
+            Head(*head) if len(head) == 3 else Prototypes(*head)._replace(metric=metric)
+            for head in state["heads"]
+        ]
 
 
 class FrozenDecoder(Rebuildable):

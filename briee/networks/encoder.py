@@ -33,7 +33,7 @@ class Encoder(Rebuildable):
     def embed(self, observations: Tensor) -> Tensor:
         """(rows, *observation_shape) -> (rows, D), without gradients."""
         if self.is_linear:
-            return observations.reshape(len(observations), self.width)
+            return observations.flatten(1)
         with torch.no_grad():
             return torch.cat([self.trunk(chunk) for chunk in observations.split(CHUNK)])
 

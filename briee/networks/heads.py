@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 CHUNK = 512  # rows at a time, which bounds the table of distances
 SHARPNESS = 2.0**26  # the largest bias of a head that stands for prototypes
@@ -45,6 +46,24 @@ class Head(NamedTuple):
         return self
 
 
+class Metric(NamedTuple):
+    """The symmetric map under which prototypes measure distances: x·diag(kept)·(I + stressᵀ·stress)."""
+
+    kept: Tensor | None = None  # (D,), bool
+    stress: Tensor | None = None  # (r, D), along the kept features
+
+    def __call__(self, points: Tensor) -> Tensor:
+        if self.kept is not None:
+            points = points * self.kept
+        if self.stress is not None:
+            stress = self.stress.to(points.dtype)
+            points = points.addmm(linear(points, stress), stress)
+        return points
+
+
+EUCLIDEAN = Metric()
+
+
 class Prototypes(NamedTuple):
     """A head that decodes to the nearest prototype, and gains one for features that are far from all.
 
@@ -53,26 +72,34 @@ class Prototypes(NamedTuple):
     """
 
     centre: Tensor  # (D,)
-    means: Tensor  # (Z, D), less the centre
+    means: Tensor  # (Z, D), less the centre and under the metric
     bias: Tensor  # (Z,)
     radii: Tensor  # (Z,), squared distances
     noise: float  # the mean squared distance of an observation from its state's mean
     radius: float  # the squared distance that noise all but never reaches
+    metric: Metric = EUCLIDEAN
 
     @staticmethod
-    def of(centre: Tensor, means: Tensor, sizes: Tensor, noise: float, radius: float) -> "Prototypes":
+    def of(
+        centre: Tensor, means: Tensor, sizes: Tensor, noise: float, radius: float, metric: Metric = EUCLIDEAN
+    ) -> "Prototypes":
         bias = (noise / sizes - means.square().sum(1)) / 2
-        return Prototypes(centre, means, bias, radius * (1 + 1 / sizes), noise, radius)
+        return Prototypes(centre, means, bias, radius * (1 + 1 / sizes), noise, radius, metric)
 
     def softmax_linear(self) -> Head:
         """The same states, with logits so steep that the nearest prototype takes all the probability."""
         gain = SHARPNESS / self.bias.abs().max().clamp(min=1e-20)
-        return Head(self.centre, (self.means * gain).T, self.bias * gain)
+        return Head(self.centre, (self.metric(self.means) * gain).T, self.bias * gain)
+
+    def unstressed_means(self) -> Tensor:
+        if (stress := self.metric.stress) is None:
+            return self.means
+        return self.means - linear(self.means, stress) / (1 + stress.square().sum(1)) @ stress
 
     def decode(self, features: Tensor) -> Tensor:
         if len(features) > CHUNK:
             return torch.cat([self.decode(chunk) for chunk in features.split(CHUNK)])
-        return self._nearest(features - self.centre)
+        return self._nearest(self.metric(features - self.centre))
 
     def grown(self, features: Tensor, most: int) -> tuple["Prototypes", Tensor]:
         """This head with prototypes for the features that need them, up to `most`, and each row's state."""
@@ -82,9 +109,10 @@ class Prototypes(NamedTuple):
                 head, states = head.grown(chunk, most)
                 parts.append(states)
             return head, torch.cat(parts)
-        points = features - self.centre
+        points = self.metric(features - self.centre)
         states = self._nearest(points)
-        novel = (points - self.means[states]).square_().sum(1) > self.radii[states]
+        offsets = self.means.index_select(0, states).sub_(points)
+        novel = offsets.mul_(offsets).sum(1) > self.radii.index_select(0, states)
         if not novel.any() or len(self.bias) >= most:
             return self, states
         leaders = _leaders(points[novel], 2 * self.radius)[: most - len(self.bias)]
@@ -95,7 +123,7 @@ class Prototypes(NamedTuple):
         return head, states
 
     def _nearest(self, points: Tensor) -> Tensor:
-        return torch.addmm(self.bias, points, self.means.T).max(1).indices
+        return linear(points, self.means, self.bias).max(1).indices
 
 
 def _leaders(points: Tensor, radius: float) -> Tensor:

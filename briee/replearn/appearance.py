@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from briee.networks.heads import Prototypes
+from briee.networks.heads import EUCLIDEAN, Metric, Prototypes
 
 FEW_FEATURES = 32  # up to here prototypes are float64, since a few numbers may tell very many states apart
 NOVEL = 4.5  # in deviations of a Gaussian with the same tail
@@ -71,18 +71,20 @@ def residual_noise(features: Tensor, states: Tensor, old: Noise) -> Noise:
     return Noise(mean, max(float(squares.std()), mean * math.sqrt(2 / points.shape[1])), old.floor)
 
 
-def cluster(features: Tensor, noise: Noise, most: int) -> Prototypes:
+def cluster(features: Tensor, noise: Noise, most: int, metric: Metric = EUCLIDEAN) -> Prototypes:
     """Prototypes for features that have none yet."""
     centre = features.mean(0)
     centre = centre.double() if len(centre) <= FEW_FEATURES else centre
-    first = (features[:1] - centre, torch.ones_like(centre[:1]))
-    head, states = Prototypes.of(centre, *first, noise.mean, noise.radius()).grown(features, most)
-    return refine(features, states, noise, head.centre, most) if noise.mean else head
+    first = (metric(features[:1] - centre), torch.ones_like(centre[:1]))
+    head, states = Prototypes.of(centre, *first, noise.mean, noise.radius(), metric).grown(features, most)
+    return refine(features, states, noise, head.centre, most, metric) if noise.mean else head
 
 
-def refine(features: Tensor, states: Tensor, noise: Noise, centre: Tensor, most: int) -> Prototypes:
+def refine(
+    features: Tensor, states: Tensor, noise: Noise, centre: Tensor, most: int, metric: Metric = EUCLIDEAN
+) -> Prototypes:
     """Split the states that are wider than noise, merge those that are closer, and move each to its mean."""
-    points = features - centre
+    points = metric(features - centre)
     for _ in range(3):
         states, sizes, means = _means(points, states)
         squares = (points - means[states]).square_().sum(1)
@@ -101,7 +103,27 @@ def refine(features: Tensor, states: Tensor, noise: Noise, centre: Tensor, most:
             break
     _, sizes, means = _means(points, states)
     largest = sizes.argsort(descending=True, stable=True)[:most].sort().values
-    return Prototypes.of(centre, means[largest], sizes[largest], noise.mean, noise.radius())
+    return Prototypes.of(centre, means[largest], sizes[largest], noise.mean, noise.radius(), metric)
+
+
+def recurring_directions(heads: list[Prototypes], noise: Noise) -> Tensor | None:
+    """The `stress` of a metric: the few directions that tell the states of many levels apart.
+
+    Among many noisy features a rare state is hard to notice, but not along the directions where others lay.
+    Their noise is raised to a quarter of the deviation of all the noise, so that its tail stays as it was.
+    """
+    contrasts = []
+    for head in heads:
+        sizes, means = (head.radii / head.radius - 1).reciprocal()[:, None], head.unstressed_means()
+        contrasts.append((means - (means * sizes).sum(0) / sizes.sum()) * sizes.sqrt())
+    free = sum(map(len, contrasts)) - len(heads)
+    _, singular, directions = torch.linalg.svd(torch.cat(contrasts), full_matrices=False)
+    dimensions = noise.mean / noise.variance
+    by_chance = noise.variance * (math.sqrt(dimensions) + math.sqrt(free)) ** 2  # Marchenko and Pastur
+    rank = int((singular.square() > 2 * by_chance).sum())
+    if not 0 < rank <= free / 3 or (gain := (dimensions / rank) ** 0.25 / 2) < 1.5:
+        return None
+    return directions[:rank] * math.sqrt(gain - 1)
 
 
 def _means(points: Tensor, states: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -27,12 +27,16 @@ class MinMaxRepLearn:
         self.learned = False  # the game has split a state
         self.fitted_at: dict[int, int] = {}  # the rows at each head's last fit
         self.surveyed_at, self.trained_at, self.trained_states = 0, 0, 0
+        self.stressed_at = 0  # the states beyond one a head, when the metric was last chosen
         self.all_fitted_at = 0  # in steps
         self.at_bound: list[int] = []
 
     def fit(self, decoder: Decoder, data: Data) -> Metrics:
         if data.rows_ever > SURVEY_GROWTH * self.surveyed_at:
             self._survey(decoder, data)
+        if (contrasts := decoder.total_states - len(decoder.heads)) > 4 * self.stressed_at + 8:
+            self.stressed_at = contrasts
+            self.start.stress_recurring(decoder, data)
         grown = self._grown(decoder, data)
         self.fitted_at |= dict.fromkeys(grown, data.rows_ever)
         if self.learned and data.model.steps > 2 * self.all_fitted_at:  # a head's rows may be at their limit

@@ -7,8 +7,10 @@ import torch
 
 from briee.collect.data import Data
 from briee.networks.decoders import Decoder
-from briee.networks.heads import Head, Prototypes
-from briee.replearn.appearance import Noise, cluster, refine, residual_noise
+from briee.networks.heads import EUCLIDEAN, Head, Metric, Prototypes
+from briee.replearn.appearance import Noise, cluster, recurring_directions, refine, residual_noise
+from briee.replearn.game import FEW_STATES
+from briee.replearn.relevance import exogenous_features
 from briee.replearn.survey import Survey, gap_across_levels
 
 SHARING_NATS = 24.0  # far more than a split needs, since sharing is not undone
@@ -21,13 +23,16 @@ class Start:
     def __init__(self, by_appearance: bool) -> None:
         self.by_appearance = by_appearance
         self.noise: Noise | None = None
+        self.metric = EUCLIDEAN
 
     def reconsider(self, decoder: Decoder, data: Data, learned: bool) -> bool:
         """Choose the start afresh from today's data, and say whether the decoder was reset.
 
         Once the game has `learned` a state, its heads stay, and at most the prototypes go.
         """
-        if (learned and self.noise is None) or not (survey := Survey.of(data)):
+        if self._ignore_exogenous(decoder, data):
+            return True
+        if (learned and self.noise is None) or not (survey := Survey.of(data, self.metric)):
             return False
         if self.noise is not None and not learned:
             self._measure_noise(decoder, data, survey, self.noise)
@@ -47,10 +52,35 @@ class Start:
         alike = decoder.share_levels is None and gap_across_levels(data) > SHARING_NATS
         if not (shared := decoder.share_levels or alike) and trusted:
             return False
-        self.noise = None
+        self.noise, self.metric = None, EUCLIDEAN
         decoder.reset(shared)
         data.decode(decoder)
         return True
+
+    def _ignore_exogenous(self, decoder: Decoder, data: Data) -> bool:
+        """Take states by appearance in the features that matter, if those have changed."""
+        known = self.metric.kept
+        suspect = known is not None or _may_be_distracted(decoder, data)
+        if not (suspect and self.by_appearance and decoder.encoder.is_linear):
+            return False
+        exogenous = exogenous_features(data, None if known is None else ~known.numpy(force=True))
+        if exogenous is None or (known is None and not exogenous.any()):
+            return False
+        kept = torch.as_tensor(~exogenous, device=decoder.device)
+        if (known is not None and kept.equal(known)) or not (survey := Survey.of(data, Metric(kept))):
+            return False
+        shared = survey.recurs if decoder.share_levels is None else decoder.share_levels
+        return self._try_appearance(decoder, data, survey, shared)
+
+    def stress_recurring(self, decoder: Decoder, data: Data) -> None:
+        """Give more weight to the directions that have told the states of many levels apart."""
+        heads = [head for head in decoder.heads if isinstance(head, Prototypes) and len(head.bias) > 1]
+        if not (self.noise and self.noise.mean and heads and decoder.encoder.is_linear):
+            return
+        if (stress := recurring_directions(heads, self.noise)) is None or not (survey := Survey.of(data)):
+            return
+        self.metric = self.metric._replace(stress=stress)
+        self._measure_noise(decoder, data, survey, self.noise, refit=True)
 
     def _improves(self, new: Noise, changes_sharing: bool) -> bool:
         """Whether a survey tells states apart more finely, or about as finely with another sharing."""
@@ -59,20 +89,22 @@ class Start:
         return finer or (changes_sharing and new.mean < self.noise.radius())
 
     def _distrust(self, decoder: Decoder, data: Data) -> None:
-        self.noise = None
+        self.noise, self.metric = None, EUCLIDEAN
         for number, head in enumerate(decoder.heads):
             if isinstance(head, Prototypes):
                 decoder.set_head(number, Head.constant(decoder.encoder.width, decoder.device))
         data.decode(decoder)
 
-    def _measure_noise(self, decoder: Decoder, data: Data, survey: Survey, old: Noise) -> None:
+    def _measure_noise(
+        self, decoder: Decoder, data: Data, survey: Survey, old: Noise, refit: bool = False
+    ) -> None:
         # A level that has only just been reached has no prototypes yet, and its states would pass for noise.
         clustered = [isinstance(decoder.heads[decoder.head_of(h)], Prototypes) for h in range(data.horizon)]
         sample = survey.sample[np.array(clustered)[data.labels["level"][survey.sample]]]
         level, states = (data.labels[name][sample] for name in ("level", "state"))
         states = torch.as_tensor(states * data.horizon + level * (not decoder.shared), device=decoder.device)
-        new = residual_noise(data.features(sample), states, old)
-        if abs(new.radius() - old.radius()) > old.deviation / 2:
+        new = residual_noise(self.metric(data.features(sample)), states, old)
+        if refit or abs(new.radius() - old.radius()) > old.deviation / 2:
             self.noise = new
             for number in range(len(decoder.heads)):
                 self.refit(decoder, data, number)
@@ -85,7 +117,11 @@ class Start:
             self._try_appearance(decoder, data, survey, decoder.shared)
 
     def _try_appearance(self, decoder: Decoder, data: Data, survey: Survey, share: bool) -> bool:
-        too_late = self.noise is None and np.bincount(data.labels["level"]).max() > TRIAL_ROWS
+        too_late = (
+            self.noise is None
+            and survey.metric.kept is None
+            and np.bincount(data.labels["level"]).max() > TRIAL_ROWS
+        )
         if not self.by_appearance or too_late:
             return False
         if not (survey.distinct or decoder.encoder.is_linear):
@@ -95,10 +131,10 @@ class Start:
             for number in [0] if shared else np.unique(data.labels["level"]).tolist():
                 index = data.at(range(data.horizon) if shared else range(number, number + 1))
                 features = data.features(index)
-                heads[number] = cluster(features, survey.noise, decoder.most_states(shared))
+                heads[number] = cluster(features, survey.noise, decoder.most_states(shared), survey.metric)
                 states[index] = heads[number].decode(features).numpy(force=True)
             if survey.trusts(data, states, shared, survey.noise, decoder.latent_states):
-                self.noise = survey.noise
+                self.noise, self.metric = survey.noise, survey.metric
                 decoder.reset(shared)
                 for number, head in heads.items():
                     decoder.set_head(number, head)
@@ -116,12 +152,22 @@ class Start:
             features = data.features(index)
             states = torch.as_tensor(data.labels["state"][index], device=decoder.device)
             if isinstance(head, Prototypes):
-                decoder.set_head(number, refine(features, states, self.noise, head.centre, most))
+                decoder.set_head(number, refine(features, states, self.noise, head.centre, most, self.metric))
             else:
-                decoder.set_head(number, cluster(features, self.noise, most))
+                decoder.set_head(number, cluster(features, self.noise, most, self.metric))
 
     def state_dict(self) -> dict[str, Any]:
-        return {"noise": self.noise}
+        return {"noise": self.noise, "metric": list(self.metric)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.noise = state["noise"] and Noise(*state["noise"])
+        self.metric = Metric(*state["metric"])
+
+
+def _may_be_distracted(decoder: Decoder, data: Data) -> bool:
+    """Whether appearance tells no states apart, or so many that chance may have multiplied them."""
+    if not any(isinstance(head, Prototypes) and len(head.bias) > 1 for head in decoder.heads):
+        return True
+    edges = data.model.pooled
+    by_chance = np.count_nonzero(data.model.starts()) > 1 or len(np.unique(edges["pair"])) < edges.size
+    return decoder.shared and decoder.total_states > FEW_STATES and bool(by_chance)

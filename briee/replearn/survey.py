@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from briee.collect.data import Data
+from briee.networks.heads import EUCLIDEAN, Metric
 from briee.planning.edges import END
 from briee.replearn.adversary import FOLDS, find_split
 from briee.replearn.appearance import FEW_FEATURES, MODE_WIDTH, NOVEL, Noise, estimate_noise
@@ -27,15 +28,16 @@ class Survey(NamedTuple):
     recurs: bool  # observations recur across levels
     sample: np.ndarray  # indices of stored observations
     distances: np.ndarray
+    metric: Metric
 
     @staticmethod
-    def of(data: Data) -> "Survey | None":
+    def of(data: Data, metric: Metric = EUCLIDEAN) -> "Survey | None":
         """None until there are two observations."""
         level = data.labels["level"]
         index = np.flatnonzero(level <= max(np.searchsorted(np.bincount(level).cumsum(), SAMPLE), 4))
         index = index[torch.randperm(len(index), device="cpu")[:SAMPLE].numpy()]
         features = data.features(index).double()
-        features -= features.mean(0)
+        features = metric(features - features.mean(0))
         width = max(int(features.any(0).sum()), 1)
         rounding = 1e-12 if features.shape[1] <= FEW_FEATURES else 2e-6
         floor = rounding * float(features.square().sum(1).mean())
@@ -52,7 +54,7 @@ class Survey(NamedTuple):
             not noise.mean or bool((distances > 2 * noise.radius(tail)).mean() > 0.1)
             for tail in (MODE_WIDTH, NOVEL)
         )
-        return Survey(noise, distinct, plain and bool(across > 0.1 * within), index, distances)
+        return Survey(noise, distinct, plain and bool(across > 0.1 * within), index, distances, metric)
 
     def trusts(self, data: Data, states: np.ndarray, shared: bool, noise: Noise, bound: int | None) -> bool:
         """Whether these states of the stored observations behave as a small latent space would.
