@@ -129,8 +129,8 @@ class FrozenDecoder(Rebuildable):
         return Head(self.centres[index], self.weights[own].T, self.biases[own])
 
     def forward(self, observations: Tensor, h: int) -> Tensor:
-        """Each state's probability: (rows, *observation_shape) -> (rows, Z)."""
-        return self.head(h)(self.encoder.embed(observations)).float()
+        """Each state's logit: (rows, *observation_shape) -> (Z, rows)."""
+        return self.head(h).logits(self.encoder.embed(observations))
 
     def decode(self, observations: Tensor, h: int) -> Tensor:
         return self.head(h).decode(self.encoder.embed(observations))

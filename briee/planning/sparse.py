@@ -1,6 +1,7 @@
 """Step 4 for a sharp decoder. Σ is diagonal, so LSVI's regression is an average over the transitions seen."""
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from briee.planning.latent_model import LatentModel
 
 # The share of its value that a reward loses over a whole episode, so that ties go to the earliest.
 IMPATIENCE = 0.002
+TIE_BREAK = 1e-5  # the weight of the second likeliest state
 
 
 def value_iteration(
@@ -65,7 +67,10 @@ class SparseLsvi:
 
 
 class TabularValues(Rebuildable):
-    """The policy module: each level's table of action values, averaged over the decoder's belief."""
+    """The policy module: each level's table of action values, averaged over the decoder's belief.
+
+    Where the likeliest state's actions tie, the next likeliest decides, since it may be the true one.
+    """
 
     q: Tensor  # (the states of all levels, actions)
 
@@ -77,7 +82,12 @@ class TabularValues(Rebuildable):
         self.register_buffer("q", torch.empty(0))
 
     def forward(self, observations: Tensor, h: int) -> Tensor:
-        return self.decoder(observations, h) @ self.q[self._starts[h] : self._starts[h + 1]]
+        logits = self.decoder(observations, h)
+        belief = logits.softmax(0)
+        if len(logits) > 1:
+            others = logits.scatter(0, logits.max(0, keepdim=True).indices, -math.inf)
+            belief = belief.scatter(0, others.max(0, keepdim=True).indices, TIE_BREAK, reduce="add")
+        return belief.T.float() @ self.q[self._starts[h] : self._starts[h + 1]]
 
     def decode(self, observations: Tensor, h: int) -> Tensor:
         return self.decoder.decode(observations, h)
