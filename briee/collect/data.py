@@ -17,6 +17,7 @@ from briee.planning.edges import END, Edges
 from briee.planning.latent_model import LatentModel
 
 UNSTORED = -1
+SAMPLE_FLOATS = 2**24  # of the features that a learner looks at in one go
 
 
 class Batch(NamedTuple):
@@ -77,6 +78,10 @@ class Data:
     def features(self, index: np.ndarray) -> Tensor:
         """The trunk's output for these stored observations: (rows, D)."""
         return self.observations[index].flatten(1) if self._features is None else self._features[index]
+
+    def sample_size(self, wanted: int) -> int:
+        """As many observations as are `wanted`, or fewer if they are very wide."""
+        return min(wanted, max(SAMPLE_FLOATS // self.model.decoder.encoder.width, 128))
 
     def level(self, h: int) -> Rows:
         """Level h's stored steps, with features for states. Where an episode ended, s' repeats s."""

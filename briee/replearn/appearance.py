@@ -62,9 +62,9 @@ def estimate_noise(distances: np.ndarray, width: int, floor: float) -> Noise | N
 
 def residual_noise(features: Tensor, states: Tensor, old: Noise) -> Noise:
     """The noise around the means of these states, which is surer than that of a few close pairs."""
-    states, sizes, means = _means(points := features.double(), states)
+    states, sizes, means = _means(points := features - features.mean(0), states)
     sizes = sizes[states]
-    squares = ((points - means[states]).square_().sum(1) * sizes / (sizes - 1))[sizes >= 3]
+    squares = (points.sub_(means[states]).square_().sum(1).double() * sizes / (sizes - 1))[sizes >= 3]
     if len(squares) < 16 or not old.mean:
         return old
     mean = float(squares.mean())

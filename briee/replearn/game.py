@@ -76,7 +76,7 @@ def _folds(data: Data, index: np.ndarray) -> Tensor:
 
 def _sample(data: Data, index: np.ndarray) -> np.ndarray:
     """A bounded sample of these observations, drawn evenly from the pairs that led to them."""
-    most = MOST_ROWS * max(data.labels["state"][index].max() // 4, 1)
+    most = data.sample_size(MOST_ROWS) * max(data.labels["state"][index].max() // 4, 1)
     if len(index) <= most:
         return index
     origin = np.full(data.labels.size + 1, -1)

@@ -5,6 +5,7 @@ reward from the state and action, or the action from the two states. A feature t
 observations that agree on all the needed ones is exogenous. Any other feature stays, on weak evidence.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,11 @@ from briee.collect.data import Data
 from briee.planning.edges import END
 from briee.replearn.outcomes import reward_bins
 
-MOST_ROWS, MOST_ENTRIES = 12_000, 2**24  # of the sample, and of its features
+LEAST_ROWS, MOST_ROWS = 200, 12_000
 MOST_VALUES = 16  # of a feature that counts as discrete
-NEEDED_NATS = 8.0
+NEEDED_NATS = 2.0  # beyond the log of the number of features, which chance may reach
 DIFFERING_SHARE = 0.1  # of the contexts, in which a needed feature is expected to help
 WIDESPREAD = 3  # the states, and the episodes, in which an unneeded feature must vary to be exogenous
-LEAST_EPISODES = 8
 
 
 class Sample(NamedTuple):
@@ -39,7 +39,8 @@ def exogenous_features(data: Data, known: np.ndarray | None) -> np.ndarray | Non
     rows = _stratified_rows(data)
     source, target = data.rows["source"][rows], data.rows["target"][rows]
     index, ends = np.unique([source, np.where(target == END, source, target)], return_inverse=True)
-    if len(np.unique(episode := data.labels["episode"][source])) < LEAST_EPISODES:
+    episode = data.labels["episode"][source]
+    if len(rows) < LEAST_ROWS or len(np.unique(episode)) < 2 * WIDESPREAD:
         return None
     features = data.features(index).T.contiguous().numpy(force=True)
     codes = discretise(features)
@@ -74,7 +75,7 @@ def _stratified_rows(data: Data) -> np.ndarray:
     rows = np.flatnonzero(data.rows["level"] + 1 < data.horizon)
     pair = _ids(data.labels["state"][data.rows["source"][rows]], data.rows["action"][rows])
     race = torch.empty(len(rows), device="cpu").exponential_().numpy() * np.bincount(pair)[pair]
-    return rows[race.argsort()[: min(MOST_ROWS, MOST_ENTRIES // data.model.decoder.encoder.width)]]
+    return rows[race.argsort()[: data.sample_size(MOST_ROWS)]]
 
 
 def _select(sample: Sample) -> tuple[list[int], np.ndarray]:
@@ -86,7 +87,9 @@ def _select(sample: Sample) -> tuple[list[int], np.ndarray]:
         gains = {int(i): gain(i) for i in np.flatnonzero(_deviations(sample, states).sum(1) > 2)}
         fresh = set(gains)
         # A gain seldom grows when another feature is added, so only the leader's is brought up to date.
-        while gains and gains[best := max(gains, key=gains.__getitem__)] > NEEDED_NATS:
+        while gains and gains[best := max(gains, key=gains.__getitem__)] > NEEDED_NATS + math.log(
+            len(sample.codes)
+        ):
             if best in fresh:
                 needed.append(best)
                 states = _ids(states, sample.codes[best])

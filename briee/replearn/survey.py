@@ -35,13 +35,16 @@ class Survey(NamedTuple):
         """None until there are two observations."""
         level = data.labels["level"]
         index = np.flatnonzero(level <= max(np.searchsorted(np.bincount(level).cumsum(), SAMPLE), 4))
-        index = index[torch.randperm(len(index), device="cpu")[:SAMPLE].numpy()]
+        index = index[torch.randperm(len(index), device="cpu")[: data.sample_size(SAMPLE)].numpy()]
         features = data.features(index).double()
-        features = metric(features - features.mean(0))
+        features = metric(features.sub_(features.mean(0)))
         width = max(int(features.any(0).sum()), 1)
         rounding = 1e-12 if features.shape[1] <= FEW_FEATURES else 2e-6
-        floor = rounding * float(features.square().sum(1).mean())
-        distances = torch.cdist(features, features).square_().fill_diagonal_(torch.inf).numpy(force=True)
+        lengths = (gram := features @ features.T).diagonal()
+        floor = rounding * float(lengths.mean())
+        distances = (
+            (lengths[:, None] + lengths - 2 * gram).clamp_(min=0).fill_diagonal_(torch.inf).numpy(force=True)
+        )
         same = level[index, None] == level[index]
         parts = np.where(same, distances, np.inf), np.where(same, np.inf, distances)
         if not (estimates := [noise for part in parts if (noise := estimate_noise(part, width, floor))]):
@@ -101,7 +104,7 @@ def gap_across_levels(data: Data) -> float:
     cell = data.rows["level"][rows] * data.num_actions + data.rows["action"][rows]
     # With equally many rows of each action at a level, an observation's level says nothing of its action.
     fewest = np.bincount(cell, minlength=data.horizon * data.num_actions).reshape(data.horizon, -1).min(1)
-    room = np.minimum(fewest, POOLED_ROWS // (data.horizon * data.num_actions) + 1)
+    room = np.minimum(fewest, data.sample_size(POOLED_ROWS) // (data.horizon * data.num_actions) + 1)
     rows, cell = rows[order := cell.argsort(kind="stable")], cell[order]
     rows = rows[np.arange(len(rows)) - np.searchsorted(cell, cell) < room[cell // data.num_actions]]
     if len(rows) < 10 * data.num_actions:
