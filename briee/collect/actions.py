@@ -1,6 +1,5 @@
 """What exploring episodes do at a step: follow the route, or try an unknown action."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -79,12 +78,16 @@ class FrontierActions:
             levels *= 4
 
 
-@dataclass
 class GreedyActions:
-    """The best actions of a plan. A state that is newer than the plan takes action 0."""
+    """The best actions of a plan, for one batch. It is hopeful for as long as it keeps meeting new states."""
 
-    tables: dict[int, np.ndarray]
+    def __init__(self, tables: dict[int, np.ndarray]) -> None:
+        self.tables, self.news_at = tables, 0
+        self.met: set[int] = set()
 
     def __call__(self, states: np.ndarray, h: int) -> Choice:
-        table = self.tables[h]
-        return Choice.following(table.take(states, 0, mode="clip").argmax(1) * (states < len(table)))
+        if not self.met.issuperset(present := states.tolist()):
+            self.met, self.news_at = self.met.union(present), h
+        table = self.tables[h]  # a state that is newer than the plan takes action 0
+        actions = table.take(states, 0, mode="clip").argmax(1) * (states < len(table))
+        return Choice.following(actions, np.full(len(states), h <= self.news_at + LOOKAHEAD))

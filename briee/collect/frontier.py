@@ -15,8 +15,7 @@ from briee.planning.latent_model import LatentModel
 
 STALLED = 0.1  # if fewer episodes would meet an unknown pair, more pairs count as unknown
 ROUND_WORK = 2  # a round's episodes for each missing visit in the first unknown states
-GREEDY_GROWTH = 1.3  # of the episodes, between two tries of the greedy policy
-SHORTFALL, GREEDY_RATIO = 0.2, 2  # short by this share of the largest reward, it gets two episodes in three
+GREEDY_SHARE = 0.25  # of the exploring steps
 QUOTA_GROWTH = 1.5
 
 
@@ -31,10 +30,7 @@ class FrontierRollIns:
         self.first_quota, self.least_episodes = math.ceil(first_quota), least_episodes
         self.quota, self.states = self.first_quota, 0
         self.untried_bonus = 0.0  # the largest seen, which gives a user's own bonus its scale
-        self.greedy_at, self.short_at = (
-            0,
-            0,
-        )  # the episodes when the greedy policy last played, and fell short
+        self.greedy_due, self.greedy_length = 0.0, 1.0  # in steps
         self.uniform_steps: float | None = None  # of an episode of the last round
 
     def collect(self, sampler: Sampler, explorer: Explorer) -> Metrics:
@@ -46,13 +42,13 @@ class FrontierRollIns:
         asked = model if self.untried_bonus else LatentModel(explorer.decoder, model.num_actions)
         self.untried_bonus = max(self.untried_bonus, float(explorer.bonus(asked, 0).max()))
         route, reach, size = self._plan_round(sampler, explorer)
-        before, uniform_steps = sampler.episodes, 0
+        before, steps, uniform_steps = sampler.episodes, model.steps, 0
         for batch in sampler.batches(size):
             choose = FrontierActions(explorer, route)
             uniform_steps += play(sampler, explorer.decoder, explorer.data, batch, choose, reach > 0)[1]
         self.uniform_steps = max(uniform_steps / (sampler.episodes - before), 1)
-        if explorer.decoder.shared and explorer.data.sees_rewards:
-            self._try_greedy(sampler, explorer, sampler.episodes - before)
+        if model.pooled.stochastic and any(model.reward_range):
+            self._play_greedy(sampler, explorer, model.steps - steps)
         return {"quota": self.quota, "reach": reach, "bonus": _mean_bonus(explorer)}
 
     def _plan_round(self, sampler: Sampler, explorer: Explorer) -> tuple[Route, float, int]:
@@ -74,22 +70,26 @@ class FrontierRollIns:
                     return route, reach, math.ceil(max(size, self.least_episodes))
             self.quota = math.ceil(QUOTA_GROWTH * self.quota)
 
-    def _try_greedy(self, sampler: Sampler, explorer: Explorer, explored: int) -> None:
-        """Play the policy without the bonus now and then, and in every round while it falls short.
+    def _play_greedy(self, sampler: Sampler, explorer: Explorer, explored_steps: int) -> None:
+        """Give the policy without the bonus its share of the steps.
 
-        Where a shared state mixes true ones, only the policy's own steps show which of them it meets.
+        A shared state with several outcomes may mix true states, and only the policy's own steps show which
+        of them it meets.
         """
-        if GREEDY_GROWTH * self.short_at < sampler.episodes < GREEDY_GROWTH * self.greedy_at:
-            return
-        model, tables = explorer.data.model, explorer.plan(None).tables
-        expected = model.starts() @ tables[0].max(1)
-        for batch in sampler.batches(GREEDY_RATIO * explored if self.short_at else 1):
-            returns, _ = play(sampler, explorer.decoder, explorer.data, batch, GreedyActions(tables))
-            if expected - returns.mean() > SHORTFALL * model.reward_scale + 2 * returns.std() / math.sqrt(
-                batch
-            ):
-                self.short_at = sampler.episodes
-        self.greedy_at = sampler.episodes
+        model = explorer.data.model
+        self.greedy_due += GREEDY_SHARE * explored_steps
+        for batch in sampler.batches(int(min(self.greedy_due / self.greedy_length, sampler.episodes))):
+            before = model.steps
+            play(
+                sampler,
+                explorer.decoder,
+                explorer.data,
+                batch,
+                GreedyActions(explorer.plan(None).tables),
+                True,
+            )
+            self.greedy_length = (model.steps - before) / batch
+            self.greedy_due -= model.steps - before
 
     def state_dict(self) -> dict[str, Any]:
         return dict(vars(self))

@@ -35,6 +35,11 @@ class Edges(Columns):
             np.add.at(self[name], rows, values)
         return rows
 
+    @property
+    def stochastic(self) -> bool:
+        """Whether some pair has had two outcomes."""
+        return bool(np.bincount(self["pair"]).max(initial=0) > 1)
+
     def visits(self, shape: tuple[int, ...]) -> np.ndarray:
         """Of each pair: (states, actions). The array is kept until the next `add`, and is read-only."""
         if self._visits is None or self._visits.shape != shape:

@@ -60,9 +60,12 @@ class LatentModel:
         shared, last = self.decoder.shared, h + 1 == self.horizon
         varying, trending, intercept, slope = self.effects
         kernel = self._kernel(POOLED if shared and not last and not len(varying) else h)
-        if len(trending) and not last:
-            kernel = kernel._replace(reward=kernel.reward.copy())
-            kernel.reward.flat[trending] = intercept + slope * h
+        if len(trending):
+            reward = kernel.reward.copy()
+            reward.flat[trending] = intercept + slope * h
+            kernel = kernel._replace(
+                reward=np.where(self.visits(h), kernel.reward, reward) if last else reward
+            )
         return kernel
 
     def _kernel(self, key: int) -> Kernel:

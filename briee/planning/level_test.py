@@ -38,7 +38,8 @@ def level_effects(
     # The squared errors of one mean reward, of a line, and of a mean for each level.
     mean, centre = np.bincount(pair, reward) / visits, np.bincount(pair, count * level) / visits
     offset = level - centre[pair]
-    slope = (moment := np.bincount(pair, reward * offset)) / (np.bincount(pair, count * offset**2) + 1e-9)
+    moment, extent = np.bincount(pair, reward * offset), np.bincount(pair, count * offset**2) + 1e-9
+    slope = moment / extent
     squares = np.bincount(pair, square) + (visits + 1) * (REWARD_RESOLUTION * reward_scale) ** 2
     flat = squares - visits * mean**2
     line = flat - slope * moment
@@ -47,5 +48,9 @@ def level_effects(
     pays = np.maximum(visits - np.bincount(cell_pair), 0) / 2 * np.log(np.where(trends, line, flat) / free)
     pays -= np.bincount(cell_pair, np.log1p(cell_visits))
     varies = np.maximum(moves, pays) > LEVEL_NATS
+    if trends.any():  # a reward that was seldom seen follows the others, unless its own data are against that
+        common = moment[trends].sum() / extent[trends].sum()
+        follows = ~trends & (mean != 0) & (common**2 * extent - 2 * common * moment <= 1e-6 * flat)
+        slope[follows], trends = common, trends | follows
     trending = np.flatnonzero(trends & ~varies)
     return LevelEffects(np.flatnonzero(varies), trending, (mean - slope * centre)[trending], slope[trending])

@@ -14,12 +14,13 @@ import torch
 from briee.collect.data import Data
 from briee.planning.edges import END
 from briee.replearn.outcomes import reward_bins
+from briee.replearn.prediction import Predictor, row_ids
 
 LEAST_ROWS, MOST_ROWS = 200, 12_000
 MOST_VALUES = 16  # of a feature that counts as discrete
 NEEDED_NATS = 2.0  # beyond the log of the number of features, which chance may reach
-DIFFERING_SHARE = 0.1  # of the contexts, in which a needed feature is expected to help
 WIDESPREAD = 3  # the states, and the episodes, in which an unneeded feature must vary to be exogenous
+MULTIPLIED = 3  # features are ignored only if that leaves so many times fewer states
 
 
 class Sample(NamedTuple):
@@ -46,13 +47,15 @@ def exogenous_features(data: Data, known: np.ndarray | None) -> np.ndarray | Non
     codes = discretise(features)
     event = 2 * reward_bins(data.rows["reward"][rows]) + (target == END)
     steps = *ends.reshape(2, -1), data.rows["action"][rows], event, episode, data.rows["uniform"][rows]
-    looks = _ids(torch.randint(2**40, (len(codes),), device="cpu").numpy() @ codes)
-    first = np.unique(_ids(looks[steps[0]], looks[steps[1]], *steps[2:5]), return_index=True)[1]
+    looks = _looks(codes)
+    first = np.unique(row_ids(looks[steps[0]], looks[steps[1]], *steps[2:5]), return_index=True)[1]
     sample = Sample(codes, *(column[first] for column in steps))
     needed, states = _select(sample)
     if not needed:
         return None
     exogenous = _spread(sample, states) >= WIDESPREAD - (0 if known is None else known)
+    if MULTIPLIED * _looks(codes[~exogenous]).max() > looks.max():
+        exogenous[:] = False
     # A continuous feature can't be tested this way. It stays unless it would drown the needed ones.
     spacing = np.median(np.ptp(features[needed], axis=1) / codes[needed].max(1))
     return exogenous | (~codes.any(1) & (features.std(1) > spacing / 4))
@@ -73,7 +76,7 @@ def discretise(features: np.ndarray) -> np.ndarray:
 def _stratified_rows(data: Data) -> np.ndarray:
     """A bounded sample, drawn evenly from the pairs, without the last level, where all episodes end."""
     rows = np.flatnonzero(data.rows["level"] + 1 < data.horizon)
-    pair = _ids(data.labels["state"][data.rows["source"][rows]], data.rows["action"][rows])
+    pair = row_ids(data.labels["state"][data.rows["source"][rows]], data.rows["action"][rows])
     race = torch.empty(len(rows), device="cpu").exponential_().numpy() * np.bincount(pair)[pair]
     return rows[race.argsort()[: data.sample_size(MOST_ROWS)]]
 
@@ -92,7 +95,7 @@ def _select(sample: Sample) -> tuple[list[int], np.ndarray]:
         ):
             if best in fresh:
                 needed.append(best)
-                states = _ids(states, sample.codes[best])
+                states = row_ids(states, sample.codes[best])
                 gain, fresh = Gain(sample, states), set()
                 del gains[best]
             else:
@@ -122,7 +125,7 @@ def _spread(sample: Sample, states: np.ndarray) -> np.ndarray:
         seen[feature, groups[step]] = True
         return seen.sum(1)
 
-    return np.minimum(distinct(states[sample.target]), distinct(_ids(sample.episode)))
+    return np.minimum(distinct(states[sample.target]), distinct(row_ids(sample.episode)))
 
 
 class Gain:
@@ -131,8 +134,8 @@ class Gain:
     def __init__(self, sample: Sample, states: np.ndarray) -> None:
         self.sample, own = sample, sample.uniform
         before, after = states[sample.source], states[sample.target]
-        self.forward = Predictor(_ids(before, sample.action), _ids(after, sample.event), sample.episode)
-        self.inverse = Predictor(_ids(before[own], after[own]), sample.action[own], sample.episode[own])
+        self.forward = Predictor(row_ids(before, sample.action), row_ids(after, sample.event), sample.episode)
+        self.inverse = Predictor(row_ids(before[own], after[own]), sample.action[own], sample.episode[own])
 
     def __call__(self, feature: int) -> float:
         sample, code = self.sample, self.sample.codes[feature]
@@ -141,33 +144,6 @@ class Gain:
         return max(self.forward.gain(before), self.inverse.gain(change))
 
 
-class Predictor:
-    """Predicts each row's outcome by its frequency in the row's context, in the other episodes."""
-
-    def __init__(self, context: np.ndarray, outcome: np.ndarray, episode: np.ndarray) -> None:
-        self.context, cell = context, _ids(context, outcome)
-        self.keys = cell, _ids(cell, episode), context, _ids(context, episode)
-        self.coarse = self._frequency(0, 1 / (outcome.max(initial=0) + 1))
-        self.plain = self._frequency(0, self.coarse)
-
-    def gain(self, values: np.ndarray) -> float:
-        """Of contexts that these values refine, as a log Bayes factor."""
-        gains = np.bincount(self.context, np.log(self._frequency(values, self.coarse) / self.plain))
-        return float(np.logaddexp(np.log(1 - DIFFERING_SHARE), np.log(DIFFERING_SHARE) + gains).sum())
-
-    def _frequency(self, values: np.ndarray | int, prior: np.ndarray | float) -> np.ndarray:
-        span = np.max(values, initial=0) + 1
-        hits, own_hits, rows, own_rows = (_counts(key * span + values) for key in self.keys)
-        return (hits - own_hits + prior) / (rows - own_rows + 1)
-
-
-def _ids(*columns: np.ndarray) -> np.ndarray:
-    """Numbers the distinct rows of these columns from 0."""
-    key = columns[0].astype(np.int64)
-    for column in columns[1:]:
-        key = key * (int(column.max(initial=0)) + 1) + column
-    return np.unique(key, return_inverse=True)[1]
-
-
-def _counts(keys: np.ndarray) -> np.ndarray:
-    return np.bincount(keys)[keys]
+def _looks(codes: np.ndarray) -> np.ndarray:
+    """Numbers the distinct observations from 0."""
+    return row_ids(torch.randint(2**40, (len(codes),), device="cpu").numpy() @ codes)

@@ -168,6 +168,5 @@ def _may_be_distracted(decoder: Decoder, data: Data) -> bool:
     """Whether appearance tells no states apart, or so many that chance may have multiplied them."""
     if not any(isinstance(head, Prototypes) and len(head.bias) > 1 for head in decoder.heads):
         return True
-    edges = data.model.pooled
-    by_chance = np.count_nonzero(data.model.starts()) > 1 or len(np.unique(edges["pair"])) < edges.size
+    by_chance = np.count_nonzero(data.model.starts()) > 1 or data.model.pooled.stochastic
     return decoder.shared and decoder.total_states > FEW_STATES and bool(by_chance)
