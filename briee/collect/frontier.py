@@ -79,15 +79,8 @@ class FrontierRollIns:
         model = explorer.data.model
         self.greedy_due += GREEDY_SHARE * explored_steps
         for batch in sampler.batches(int(min(self.greedy_due / self.greedy_length, sampler.episodes))):
-            before = model.steps
-            play(
-                sampler,
-                explorer.decoder,
-                explorer.data,
-                batch,
-                GreedyActions(explorer.plan(None).tables),
-                True,
-            )
+            before, choose = model.steps, GreedyActions(explorer.plan(None).tables)
+            play(sampler, explorer.decoder, explorer.data, batch, choose, may_abandon=True)
             self.greedy_length = (model.steps - before) / batch
             self.greedy_due -= model.steps - before
 

@@ -63,9 +63,8 @@ class LatentModel:
         if len(trending):
             reward = kernel.reward.copy()
             reward.flat[trending] = intercept + slope * h
-            kernel = kernel._replace(
-                reward=np.where(self.visits(h), kernel.reward, reward) if last else reward
-            )
+            reward = np.where(self.visits(h), kernel.reward, reward) if last else reward
+            kernel = kernel._replace(reward=reward)
         return kernel
 
     def _kernel(self, key: int) -> Kernel:

@@ -11,12 +11,15 @@ class Predictor:
     def __init__(self, context: np.ndarray, outcome: np.ndarray, episode: np.ndarray) -> None:
         self.context, cell = context, row_ids(context, outcome)
         self.keys = cell, row_ids(cell, episode), context, row_ids(context, episode)
-        self.coarse = self._frequency(0, 1 / (outcome.max(initial=0) + 1))
-        self.plain = self._frequency(0, self.coarse)
+        uniform = 1 / (outcome.max(initial=0) + 1)
+        self.coarse = self._frequency(0, uniform)
+        # Finer contexts also smooth more, so they must beat the context's own law at its best smoothing.
+        laws = self._frequency(0, self.coarse), self.coarse, (self.coarse + uniform) / 2, uniform + 0 * cell
+        self.plain = np.max([np.bincount(context, np.log(law)) for law in laws], 0)
 
     def gain(self, values: np.ndarray) -> float:
         """Of contexts that these values refine, as a log Bayes factor."""
-        gains = np.bincount(self.context, np.log(self._frequency(values, self.coarse) / self.plain))
+        gains = np.bincount(self.context, np.log(self._frequency(values, self.coarse))) - self.plain
         return float(np.logaddexp(np.log(1 - DIFFERING_SHARE), np.log(DIFFERING_SHARE) + gains).sum())
 
     def _frequency(self, values: np.ndarray | int, prior: np.ndarray | float) -> np.ndarray:

@@ -10,7 +10,8 @@ from briee.networks.heads import EUCLIDEAN, Metric
 from briee.planning.edges import END
 from briee.replearn.adversary import FOLDS, find_split
 from briee.replearn.appearance import FEW_FEATURES, MODE_WIDTH, NOVEL, Noise, estimate_noise
-from briee.replearn.outcomes import Outcomes
+from briee.replearn.outcomes import Outcomes, reward_bins
+from briee.replearn.prediction import Predictor, row_ids
 from briee.replearn.regression import Regression
 
 SAMPLE = 512  # observations whose distances are measured
@@ -73,7 +74,9 @@ class Survey(NamedTuple):
         close = (self.distances <= noise.typical_pair) & (shared | (level[:, None] == level))
         # States that merely tile a continuum part many close observations.
         is_sharp = (close & (own[:, None] != own)).sum() <= 0.2 * close.sum() + BENEFIT_OF_DOUBT
-        return bool(is_sharp) and _transitions_recur(data, states)
+        return (
+            bool(is_sharp) and _transitions_recur(data, states) and not (shared and _are_idle(data, states))
+        )
 
 
 def _transitions_recur(data: Data, states: np.ndarray) -> bool:
@@ -90,6 +93,18 @@ def _transitions_recur(data: Data, states: np.ndarray) -> bool:
     if len(starts := sizes[data.labels["level"] == 0]) >= MANY_STARTS and starts.max() == 1:
         return False
     return bool(repeated.sum() + BENEFIT_OF_DOUBT >= (novel & (visits > 1)).sum() + 0.02 * novel.sum())
+
+
+def _are_idle(data: Data, states: np.ndarray) -> bool:
+    """Whether these states are well tried, and yet no action moves them and no reward depends on them."""
+    source, action, reward, target = (
+        data.rows[name][-POOLED_ROWS:] for name in ("source", "action", "reward", "target")
+    )
+    before, episode = row_ids(states[source]), data.labels["episode"][source]
+    if not 1 < before.max(initial=0) + 1 <= len(before) / (2 * data.num_actions):
+        return False
+    moves = Predictor(before, np.where(target == END, 0, states[target] + 1), episode).gain(action)
+    return max(moves, Predictor(row_ids(action), reward_bins(reward), episode).gain(before)) <= 0
 
 
 def _occurrences(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
