@@ -39,7 +39,8 @@ class Route:
         would meet if they went on by known actions."""
         mass, first, total = self.model.starts(), 0.0, 0.0
         for h in self.levels:
-            actions, frontier = self.actions[h].copy(), np.flatnonzero(self.frontier[h] & (mass > LIKELY))
+            least = LIKELY * (1 if self.model.decoder.shared else mass.max())
+            actions, frontier = self.actions[h].copy(), np.flatnonzero(self.frontier[h] & (mass > least))
             if len(frontier):
                 missing = missing_visits(self.optimism, h, frontier)
                 total, first = total + missing.sum(), first or missing.sum()
