@@ -16,6 +16,7 @@ DOOR_KEY = (
     "env=gym env.id=minigrid:MiniGrid-DoorKey-5x5-v0 env.horizon=30 env.reset_seed=0 "
     "env.wrappers=[minigrid.wrappers.FullyObsWrapper] stop.target_return=0.5"
 )
+KEY_CORRIDOR = "env=gym env.id=minigrid:MiniGrid-KeyCorridorS3R1-v0 stop.target_return=0.9"
 # Name: the module that it needs, its keys, and the most episodes that seeds 0, 1 and 2 may take together.
 TASKS = {
     "lock": ("torch", LOCK, 2100),
@@ -25,6 +26,9 @@ TASKS = {
     "CliffWalking": ("gymnasium", "env=gym env.id=CliffWalking-v1 env.horizon=15", 160),
     "DeepSea": ("shimmy", DEEP_SEA, 128),
     "DoorKey": ("minigrid", DOOR_KEY, 132),
+    "nine mazes": ("torch", "env=mazes stop.target_share=0.95", 304),
+    "simplex lock": ("torch", "env=combolock_simplex", 3900),
+    "KeyCorridor": ("minigrid", KEY_CORRIDOR, 400),
 }
 
 

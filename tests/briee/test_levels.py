@@ -55,6 +55,14 @@ class Toll(Corridor):
         return self.observe(), (action == self.level % 3) / HORIZON, False, False, {}
 
 
+class Hurry(Corridor):
+    """The reward falls with the level, as in MiniGrid."""
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward * (1 - 0.05 * (self.level - LENGTH)), *rest
+
+
 def run(make, agent=None, episodes=2000, **kwargs):
     result = train(GymEnvironment(make, HORIZON, kwargs), agent, episodes=episodes, target_return=0.95)
     assert result.summary["solved"]
@@ -75,6 +83,15 @@ def run(make, agent=None, episodes=2000, **kwargs):
 )
 def test_what_depends_on_a_hidden_level_is_solved_by_default(make, kwargs, noise):
     assert run(make, noise=noise, **kwargs).summary["return"] == pytest.approx(1, abs=0.01)
+
+
+def test_a_reward_that_falls_with_the_level_is_never_worth_waiting_for():
+    model = train(GymEnvironment(Hurry, 40), episodes=60, target_return=2).model
+    last_cell = np.eye(LENGTH + 1)[[LENGTH - 1]]
+    for h in (LENGTH - 1, 15, 39):
+        assert model.q(last_cell, h)[0, (LENGTH - 1) % 3] == pytest.approx(
+            1 - 0.05 * (h + 1 - LENGTH), abs=0.01
+        )
 
 
 def test_alike_levels_are_shared_by_default_which_saves_steps():
