@@ -60,11 +60,10 @@ class FrontierRollIns:
             route = Route(explorer, (self.untried_bonus or 1) / math.sqrt(self.quota + 0.5), range(horizon))
             reach, endless = float(model.starts() @ route.reach[0]), self.quota > model.steps
             if reach >= STALLED or endless:
-                first, total = route.work()
                 # Under a shared head an episode finds further work by itself.
-                room = (
-                    math.inf if explorer.decoder.shared or endless else max(2 * total, 4 * model.num_actions)
-                )
+                first, total = route.work(0 if explorer.decoder.shared else wanted / 2)
+                unbounded = explorer.decoder.shared or endless
+                room = math.inf if unbounded else max(2 * total, 4 * model.num_actions)
                 if room >= wanted or self.quota == self.first_quota:
                     size = max(ROUND_WORK * first / (self.uniform_steps or horizon), min(wanted, room))
                     return route, reach, math.ceil(max(size, self.least_episodes))

@@ -34,9 +34,9 @@ class Route:
     def covers(self, h: int, states: np.ndarray) -> bool:
         return h in self.levels and states.max() < len(self.q[h])
 
-    def work(self) -> tuple[float, float]:
+    def work(self, enough: float) -> tuple[float, float]:
         """The visits that are missing in the first unknown states that episodes meet, and in all that they
-        would meet if they went on by known actions."""
+        would meet if they went on by known actions. The second sum stops once it is `enough`."""
         mass, first, total = self.model.starts(), 0.0, 0.0
         for h in self.levels:
             least = LIKELY * (1 if self.model.decoder.shared else mass.max())
@@ -46,7 +46,7 @@ class Route:
                 total, first = total + missing.sum(), first or missing.sum()
                 actions[frontier] = np.where(missing > 0, -np.inf, self.q[h][frontier]).argmax(1)
                 mass[frontier[missing.all(1)]] = 0
-            if h + 1 == self.model.horizon or mass.sum() < LIKELY or (first and self.model.decoder.shared):
+            if h + 1 == self.model.horizon or mass.sum() < LIKELY or (first and total >= enough):
                 break
             occupancy = np.zeros_like(self.q[h])
             occupancy[np.arange(len(mass)), actions] = mass

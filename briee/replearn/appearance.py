@@ -48,7 +48,7 @@ def estimate_noise(distances: np.ndarray, width: int, floor: float) -> Noise | N
     nearest = distances.min(1)
     if not len(nearest := nearest[np.isfinite(nearest)]):
         return None
-    ordered = np.sort(distances[np.isfinite(distances)]) / 2
+    ordered = np.sort(distances[np.triu(np.isfinite(distances))]) / 2
     noise, limit, inside = Noise(0.0, 0.0, floor), np.quantile(nearest, 0.02, method="lower") / 2, 0
     if limit > floor and len(nearest) >= 24:  # among few features, one or two pairs are close by luck
         limit = max(limit, np.sort(nearest)[6] / 2)
@@ -77,7 +77,9 @@ def cluster(features: Tensor, noise: Noise, most: int, metric: Metric = EUCLIDEA
     centre = centre.double() if len(centre) <= FEW_FEATURES else centre
     first = (metric(features[:1] - centre), torch.ones_like(centre[:1]))
     head, states = Prototypes.of(centre, *first, noise.mean, noise.radius(), metric).grown(features, most)
-    return refine(features, states, noise, head.centre, most, metric) if noise.mean else head
+    return (
+        refine(features, states, noise, head.centre, most, metric) if noise.mean and len(states) > 1 else head
+    )
 
 
 def refine(
@@ -92,6 +94,8 @@ def refine(
         spreads = torch.zeros_like(sizes).index_add_(0, states, squares) / spare
         wide = spreads > noise.mean + DISTINCT * noise.deviation / spare.sqrt() + noise.floor
         wide[states[squares > noise.radius()]] = True
+        if len(sizes) == 1 and not wide.any():
+            return Prototypes.of(centre, means, sizes, noise.mean, noise.radius(), metric)
         before = states.clone()
         for number, state in enumerate(wide.nonzero()[:, 0].tolist()):
             members = (states == state).nonzero()[:, 0]
