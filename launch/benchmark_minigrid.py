@@ -21,10 +21,11 @@ from omegaconf import DictConfig
 from torch import Tensor, nn
 
 from briee.analysis.evaluation import Evaluator
+from briee.analysis.monitor import FINE_GROWTH, LEAST_SCREEN
 from briee.collect.sampler import Sampler
 from briee.experiment.cli.build import build
 from briee.experiment.cli.sources import compose
-from briee.loop import EVALUATION, FINE_GROWTH, LEAST_SCREEN
+from briee.loop import EVALUATION
 from briee.policy import Policy
 from briee.run import train
 from briee.runtime.devices import derive_seed, own_torch_state

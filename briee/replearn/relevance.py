@@ -87,7 +87,7 @@ def _select(sample: Sample) -> tuple[list[int], np.ndarray]:
     states = np.zeros(sample.codes.shape[1], np.int64)
     while True:
         gain, before = Gain(sample, states), len(needed)
-        gains = {int(i): gain(i) for i in np.flatnonzero(_deviations(sample, states).sum(1) > 2)}
+        gains = {i: gain(i) for i in np.flatnonzero(_deviations(sample, states).sum(1) > 2).tolist()}
         fresh = set(gains)
         # A gain seldom grows when another feature is added, so only the leader's is brought up to date.
         while gains and gains[best := max(gains, key=gains.__getitem__)] > NEEDED_NATS + math.log(
