@@ -46,11 +46,12 @@ class Start:
         worth_trying = not trusted or self._improves(survey.noise, shared != decoder.shared)
         if worth_trying and self._try_appearance(decoder, data, survey, shared):
             return True
-        if trusted and (decoder.shared or decoder.total_states > 1.1 * data.horizon):
+        exact = self.noise is not None and not self.noise.mean
+        if trusted and (decoder.total_states > 1.1 * len(decoder.heads) or (decoder.shared and exact)):
             return False
         # Appearance has nothing to say, so it is for the dynamics to show that levels are alike.
         alike = decoder.share_levels is None and gap_across_levels(data) > SHARING_NATS
-        if not (shared := decoder.share_levels or alike) and trusted:
+        if (shared := decoder.share_levels or alike) == decoder.shared and trusted:
             return False
         self.noise, self.metric = None, EUCLIDEAN
         decoder.reset(shared)
