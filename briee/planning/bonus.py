@@ -11,8 +11,6 @@ from torch import Tensor
 from briee.planning.latent_model import LatentModel
 from briee.planning.ridge import invert
 
-STATE_WEIGHT = 2 / 3  # of a state's mean count, in the geometric mean that stands for a rarer action's
-
 
 @dataclass(frozen=True)
 class Elliptical:
@@ -20,10 +18,10 @@ class Elliptical:
 
     def __call__(self, model: LatentModel, h: int) -> np.ndarray:
         counts = model.counts(h)
-        # Every visit to a state sharpens its decoding, so new visits go to the least visited states first.
-        busy = counts.sum(1, keepdims=True) / (counts.shape[1] * np.maximum(counts, 1e-9))
-        counts = counts * np.maximum(busy, 1) ** STATE_WEIGHT
-        return 1 / np.sqrt(counts + 1)
+        # Every visit to a state sharpens its decoding, so new visits go to the least visited states first:
+        # a busy state's rare action counts as ∛(n · mean²).
+        mean = counts @ np.full((counts.shape[1], 1), 1 / counts.shape[1])
+        return 1 / np.sqrt(np.maximum(counts, np.cbrt(counts * mean**2)) + 1)
 
 
 class Ellipsoid(NamedTuple):

@@ -40,10 +40,13 @@ def level_effects(
     offset = level - centre[pair]
     moment, extent = np.bincount(pair, reward * offset), np.bincount(pair, count * offset**2) + 1e-9
     slope = moment / extent
-    squares = np.bincount(pair, square) + (visits + 1) * (REWARD_RESOLUTION * reward_scale) ** 2
-    flat = squares - visits * mean**2
-    line = flat - slope * moment
-    free = squares - np.bincount(cell_pair, np.bincount(cell, reward) ** 2 / cell_visits)
+    squares, floor = np.bincount(pair, square), (visits + 1) * (REWARD_RESOLUTION * reward_scale) ** 2
+    by_level = np.bincount(cell_pair, np.bincount(cell, reward) ** 2 / cell_visits)
+    # Sums that were shared out among new states are estimates, and may leave a negative error.
+    flat, line, free = (
+        np.maximum(squares - explained, 0) + floor
+        for explained in (visits * mean**2, visits * mean**2 + slope * moment, by_level)
+    )
     trends = np.maximum(visits - 2, 0) / 2 * np.log(flat / line) - np.log1p(visits) > LEVEL_NATS
     pays = np.maximum(visits - np.bincount(cell_pair), 0) / 2 * np.log(np.where(trends, line, flat) / free)
     pays -= np.bincount(cell_pair, np.log1p(cell_visits))

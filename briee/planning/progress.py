@@ -41,6 +41,8 @@ class Progress:
         exact = all(isinstance(head, Prototypes) and not head.noise for head in decoder.heads[:1])
         by_appearance &= exact or decoder.total_states >= 2 * len(decoder.heads)
         needed: float = QUOTA_BY_APPEARANCE if by_appearance else QUOTA_BY_GAME
+        if exact and decoder.shared and not model.pooled.stochastic:
+            needed = 1  # one visit has told all about every pair
         if decoder.shared and model.steps < EVERY_LEVEL_STEPS:
             needed = max(needed, model.horizon)
         return quota > needed and model.steps >= 2 * self.steps

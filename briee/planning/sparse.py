@@ -39,7 +39,7 @@ def value_iteration(
         else:
             table += bonus(h) * np.where(kernel.untried, left, 1)
         values = np.zeros(len(table) + 1)
-        table.max(1, out=values[:-1])
+        table.T.copy().max(0, out=values[:-1])  # NumPy reduces a short last axis ten times more slowly
     return q
 
 

@@ -42,7 +42,7 @@ class Start:
             if not trusted:
                 self._distrust(decoder, data)
             return False
-        shared = survey.recurs if decoder.share_levels is None else decoder.share_levels
+        shared = survey.favours_sharing(decoder, data)
         worth_trying = not trusted or self._improves(survey.noise, shared != decoder.shared)
         if worth_trying and self._try_appearance(decoder, data, survey, shared):
             return True
@@ -70,8 +70,7 @@ class Start:
         kept = torch.as_tensor(~exogenous, device=decoder.device)
         if (known is not None and kept.equal(known)) or not (survey := Survey.of(data, Metric(kept))):
             return False
-        shared = survey.recurs if decoder.share_levels is None else decoder.share_levels
-        return self._try_appearance(decoder, data, survey, shared)
+        return self._try_appearance(decoder, data, survey, survey.favours_sharing(decoder, data))
 
     def stress_recurring(self, decoder: Decoder, data: Data) -> None:
         """Give more weight to the directions that have told the states of many levels apart."""

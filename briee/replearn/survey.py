@@ -6,10 +6,12 @@ import numpy as np
 import torch
 
 from briee.collect.data import Data
+from briee.networks.decoders import Decoder
 from briee.networks.heads import EUCLIDEAN, Metric
 from briee.planning.edges import END
 from briee.replearn.adversary import FOLDS, find_split
 from briee.replearn.appearance import FEW_FEATURES, MODE_WIDTH, NOVEL, Noise, estimate_noise
+from briee.replearn.game import FEW_STATES
 from briee.replearn.outcomes import Outcomes, reward_bins
 from briee.replearn.prediction import Predictor, row_ids
 from briee.replearn.regression import Regression
@@ -26,7 +28,7 @@ class Survey(NamedTuple):
 
     noise: Noise
     distinct: bool  # many observations differ by more than noise
-    recurs: bool  # observations recur across levels
+    recurrence: float  # how often observations of two levels are alike, relative to those of one level
     sample: np.ndarray  # indices of stored observations
     distances: np.ndarray
     metric: Metric
@@ -58,7 +60,25 @@ class Survey(NamedTuple):
             not noise.mean or bool((distances > 2 * noise.radius(tail)).mean() > 0.1)
             for tail in (MODE_WIDTH, NOVEL)
         )
-        return Survey(noise, distinct, plain and bool(across > 0.1 * within), index, distances, metric)
+        return Survey(noise, distinct, plain * across / (within + 1e-9), index, distances, metric)
+
+    def favours_sharing(self, decoder: Decoder, data: Data) -> bool:
+        """Levels that share a head need less evidence to go on sharing it."""
+        if decoder.share_levels is not None:
+            return decoder.share_levels
+        if self.recurrence > (0.01 if decoder.shared else 0.1):
+            return True
+        return max(len(head.bias) for head in decoder.heads) > FEW_STATES and self._recurs_among_all(data)
+
+    def _recurs_among_all(self, data: Data) -> bool:
+        """Among very many states a small sample shows no recurrence, so this searches a large one."""
+        if np.median(self.distances) < 4 * self.noise.typical_pair:
+            return False  # among so many, some pair would be close by luck
+        index = torch.randperm(data.labels.size, device="cpu")[: data.sample_size(32 * SAMPLE)].numpy()
+        features, level = data.features(index).double(), data.labels["level"][index]
+        features, few = self.metric(features - features.mean(0)), slice(SAMPLE // 4)
+        close = (torch.cdist(features[few], features).square_() <= self.noise.typical_pair).numpy(force=True)
+        return bool((close & (level[few, None] != level)).any(1).mean() > 0.1)
 
     def trusts(self, data: Data, states: np.ndarray, shared: bool, noise: Noise, bound: int | None) -> bool:
         """Whether these states of the stored observations behave as a small latent space would.
