@@ -9,6 +9,7 @@ from briee.collect.route import Route, missing_visits
 from briee.planning.explorer import Explorer
 
 LOOKAHEAD, PLAN_EDGES = 8, 50_000  # a plan in mid-episode covers these levels, or more if the model is small
+GOOD = 0.8  # of the best optimistic value
 HOPELESS = 0.02  # an episode with less probability of meeting an unknown pair may end
 
 
@@ -36,6 +37,14 @@ def stratified_actions(missing: np.ndarray, episodes: int, rng: np.random.Genera
     return np.resize(actions, episodes) if missing.all() else actions[:episodes]
 
 
+def spread_actions(q: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """The episodes in one state take turns among its good actions, or they would all find the same work."""
+    order, turn = states.argsort(kind="stable"), np.zeros_like(states)
+    turn[order] = np.arange(len(states)) - np.searchsorted(states[order], states[order])
+    good = np.maximum((q > GOOD * q.max(1, keepdims=True)).sum(1), 1)
+    return (-q).argsort(1, kind="stable")[np.arange(len(q)), turn % good]
+
+
 class FrontierActions:
     """For one batch. An episode is hopeful while an unknown pair is within its reach."""
 
@@ -55,7 +64,8 @@ class FrontierActions:
         actions, hopeful = np.zeros(len(states), np.int64), at_frontier
         if h in route.levels:
             planned = np.minimum(states, len(route.q[h]) - 1)  # all the actions of a newer state are unknown
-            actions = np.where(missing > 0, -np.inf, route.q[h][planned]).argmax(1)
+            q = np.where(missing > 0, -np.inf, route.q[h][planned])
+            actions = spread_actions(q, states) if shared and len(states) > 1 else q.argmax(1)
             hopeful = at_frontier | (route.reach[h][planned] > HOPELESS)
         uniform = np.zeros(len(states), bool)
         for state in set(states[at_frontier].tolist()):
