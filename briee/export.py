@@ -10,6 +10,7 @@ from briee.datasets.minari_format import write_minari
 from briee.experiment.cli.messages import explained_errors
 from briee.experiment.errors import InputError
 from briee.experiment.store.archive import require_intact
+from briee.experiment.store.folder import require_one_run
 
 
 def export_minari(run: Path | str, name: str) -> int:
@@ -17,6 +18,7 @@ def export_minari(run: Path | str, name: str) -> int:
     if (path := Path(run) / FILE_NAME).with_suffix(".parts").exists():
         raise InputError(f"the run in {run} is under way or was killed; let it finish, or resume it, first")
     if not path.exists():
+        require_one_run(Path(run))
         raise InputError(f"{path} is missing: a briee run writes it when it stops, with save_dataset=true")
     require_intact(path)
     file = EpisodeFile(path)
@@ -54,7 +56,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         "python -m briee.export", description="Write a run's dataset for Minari."
     )
-    parser.add_argument("run", type=Path, help="the folder of a briee or covgame run")
+    parser.add_argument("run", type=Path, metavar="RUN_DIR", help="the folder of a briee or covgame run")
     parser.add_argument("--minari", required=True, metavar="ID", help="the new dataset, such as me/maze-v0")
     flags = parser.parse_args()
     with explained_errors():

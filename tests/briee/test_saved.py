@@ -111,11 +111,15 @@ def test_evaluate_builds_a_users_agent_for_its_policys_module(tool, monkeypatch)
 def test_bad_input_gets_one_line(tool, tmp_path):
     run = shutil.copytree(STORED / "linear" / "finished", tmp_path / "run")
     (run / "policy.safetensors").write_bytes(b"cut")
+    (tmp_path / "empty").mkdir()
     for words, message in [
         (("evaluate", run), "policy.safetensors is truncated"),
         (("evaluate", run, "--episodes", 0), "episodes=0"),
         (("evaluate", run, "--out", run / "config.json"), "must end in .gif"),
-        (("evaluate", tmp_path), "config.json is missing"),
+        (("evaluate", tmp_path / "empty"), "config.json is missing"),
+        (("evaluate", tmp_path), "holds some; give one, such as .*run"),
+        (("export", tmp_path, "--minari", "a-v0"), "holds some"),
+        (("export", tmp_path / "nowhere", "--minari", "a-v0"), "not a run folder"),
         (("evaluate", STORED / "cover" / "finished"), "a run of covgame"),
         (("show", tmp_path / "nowhere"), "not a run folder"),
         (("show", run, "--out", run / "config.json"), "must end in one of"),

@@ -1,13 +1,16 @@
 """Lay the user's keys over the shipped ones. Hydra would accept a typo behind a `+`, or inside a file."""
 
 import difflib
+from collections.abc import Callable
 from typing import Any
 
 from briee.experiment.errors import InputError
 from briee.experiment.store.settings import flatten
 
+Owners = Callable[[str], list[str]]  # from a dotted key to the options that have it, such as env=gym
 
-def merged(shipped: Any, given: Any, key: str = "") -> Any:
+
+def merged(shipped: Any, given: Any, key: str = "", owners: Owners = lambda key: []) -> Any:
     """A node that is given another `_target_` is replaced whole. Elsewhere, only `kwargs` takes new keys."""
     node = shipped if isinstance(shipped, dict) else {}
     if not isinstance(given, dict):
@@ -21,11 +24,11 @@ def merged(shipped: Any, given: Any, key: str = "") -> Any:
         return node | given
     prefix = f"{key}." if key else ""
     for name in given.keys() - node.keys():
-        raise InputError(_unknown(str(name), given[name], shipped, prefix))
-    return node | {name: merged(node[name], value, prefix + name) for name, value in given.items()}
+        raise InputError(_unknown(str(name), given[name], shipped, prefix, owners))
+    return node | {name: merged(node[name], value, prefix + name, owners) for name, value in given.items()}
 
 
-def _unknown(name: str, value: Any, shipped: Any, prefix: str) -> str:
+def _unknown(name: str, value: Any, shipped: Any, prefix: str, owners: Owners) -> str:
     node = shipped if isinstance(shipped, dict) else {}
     typed, known = next(iter(flatten({name: value})), name), [*node, *flatten(node)]
     namesakes = [key for key in known if key.endswith(f".{typed}")]
@@ -37,4 +40,6 @@ def _unknown(name: str, value: Any, shipped: Any, prefix: str) -> str:
         hint = "a file without a _target_ needs the line: # @package _global_"
     else:
         hint = f"with these options, {prefix[:-1] or 'the top level'} has {', '.join(node) or 'no keys'}"
+    if "." not in name and (options := owners(prefix + typed)):
+        hint += f" (the key belongs to {' and '.join(options)})"
     return f"unknown key {prefix}{typed}; {hint}"

@@ -17,6 +17,7 @@ from briee.experiment.cli.overrides import FOLDER_KEYS, parse
 from briee.experiment.cli.resuming import stored_runs
 from briee.experiment.cli.sources import Sources
 from briee.experiment.cli.workers import stop_workers
+from briee.experiment.errors import InputError
 from briee.experiment.terms import SHIPPED
 
 _HYDRA_FLAGS = ("--cfg", "--info", "--hydra-help")
@@ -64,6 +65,11 @@ def _read_arguments(package: Path) -> Sources:
         if isinstance(value, Glob):
             values = value.filter(sources.options(key))
         elif override.is_sweep_override():
+            if not (flags.multirun or flags.help):
+                raise InputError(
+                    f"{key} has several values; add -m to sweep them, or write {key}=[a,b] for a list "
+                    f"and \"{key}='a,b'\" for text"
+                )
             values = list(override.sweep_string_iterator())
         else:
             values = [str(override.input_line).partition("=")[2]]

@@ -15,7 +15,7 @@ from briee.experiment.cli.folders import SearchPath, YamlFolder
 from briee.experiment.cli.keys import merged
 from briee.experiment.cli.resuming import for_resuming
 from briee.experiment.errors import InputError
-from briee.experiment.store.settings import Identity
+from briee.experiment.store.settings import Identity, flatten
 from briee.experiment.terms import SHIPPED
 
 _COMPOSED: dict[tuple["Sources", frozenset], dict[str, Any]] = {}  # the shipped keys, by all the choices
@@ -48,6 +48,16 @@ class Sources(NamedTuple):
         folders = (folder / group for folder in (self.package, self.own) if folder)
         return sorted(file.stem for folder in folders for file in folder.glob("*.yaml"))
 
+    def owners(self, key: str) -> list[str]:
+        """The built-in options whose own file sets `key`."""
+        found, reader = [], YamlFolder("whole", f"yaml://{self.package}")
+        for file in sorted(self.package.glob("*/*.yaml")):
+            loaded = reader.load_config(f"{file.parent.name}/{file.name}")
+            keys: Any = OmegaConf.to_container(loaded.config)
+            if key in flatten(keys, "" if loaded.header["package"] == "_global_" else f"{file.parent.name}."):
+                found.append(f"{file.parent.name}={file.stem}")
+        return found
+
     def configure(
         self, words: Iterable[str], runs: Iterable[Identity] = ()
     ) -> tuple[DictConfig, dict[str, str]]:
@@ -64,7 +74,7 @@ class Sources(NamedTuple):
         given: Any = OmegaConf.to_container(OmegaConf.merge(in_files, typed))
         for run in runs:
             shipped, given = for_resuming(run, choices, shipped, given)
-        return OmegaConf.create(merged(shipped, given)), choices
+        return OmegaConf.create(merged(shipped, given, owners=self.owners)), choices
 
 
 def compose(package: str, words: list[str]) -> DictConfig:

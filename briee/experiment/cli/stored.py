@@ -6,18 +6,17 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from briee.experiment.cli.build import build
-from briee.experiment.errors import DamagedFile, InputError
+from briee.experiment.errors import DamagedFile
 from briee.experiment.gym.seeding import repeatable
 from briee.experiment.store.defaults import updated
-from briee.experiment.store.folder import RunFolder
+from briee.experiment.store.folder import RunFolder, require_one_run
 
 
 class StoredConfig:
     """A run's keys, in today's terms. `package` is None if no command line started the run."""
 
     def __init__(self, folder: Path) -> None:
-        if not folder.is_dir():
-            raise InputError(f"{folder} is not a run folder")
+        require_one_run(folder)
         if (run := (files := RunFolder(folder)).read_config()) is None:
             raise DamagedFile(f"{files.config} is missing")
         self.package, self.keys, today = run.package, OmegaConf.create(), updated(run)

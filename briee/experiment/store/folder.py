@@ -32,6 +32,14 @@ from briee.experiment.terms import EXTRAS, FORMAT_1_RESULTS, RESULTS
 _LOCK_SECONDS = 2  # a process that was just killed takes a moment to let go
 
 
+def require_one_run(path: Path) -> None:
+    """For the commands that take a run's folder, and are easily given a sweep's."""
+    if not path.is_dir():
+        raise InputError(f"{path} is not a run folder")
+    if not (path / "config.json").exists() and (inner := min(path.glob("*/config.json"), default=None)):
+        raise InputError(f"{path} is not a run folder, but holds some; give one, such as {inner.parent}")
+
+
 class RunFolder:
     """Reads and writes a run's configuration, status, metrics, checkpoint and summary."""
 
