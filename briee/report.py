@@ -24,6 +24,7 @@ def write(runs: list[StoredRun], report: Report, flags: argparse.Namespace) -> N
         "return": (Experiment.final_return, ".4g"),
     }
     report.tabulate(experiments, "solved", columns)
+    _warn_of_unequal_budgets(experiments)
     drawn = [each for each in experiments if each.finished]
     styles = styles_of(each.labels["agent"] for each in drawn)
     by_env = grouped(drawn, lambda each: each.labels["env"])
@@ -37,6 +38,20 @@ def write(runs: list[StoredRun], report: Report, flags: argparse.Namespace) -> N
             draw_returns(report, f"returns_{name}", scored, styles)
         prefix = "curves" if flags.axis == "episodes" else f"curves_{flags.axis}"
         draw_curves(report, f"{prefix}_{name}", of_env, styles, flags.axis)
+
+
+def _warn_of_unequal_budgets(experiments: Sequence[Experiment]) -> None:
+    """The budget is not in a label, so nothing else shows that some returns had more episodes."""
+    by_task = grouped(experiments, lambda each: (each.labels["env"], each.labels["horizon"]))
+    for (env, horizon), rivals in by_task.items():
+        runs = [run for each in rivals for run in each.finished]
+        spent = min((run.summary["episodes"] for run in runs if not run.settled), default=None)
+        if spent and any(run.summary["episodes"] > spent for run in runs):
+            where = f"{env} at horizon {horizon}" if horizon else env
+            print(
+                f"On {where}, returns are not at one budget: a run spent its {spent:,} episodes, "
+                "and others used more."
+            )
 
 
 def _experiments(runs: Sequence[StoredRun]) -> list[Experiment]:

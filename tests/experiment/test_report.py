@@ -208,6 +208,24 @@ def test_equal_results_are_all_visible(tmp_path, name):
     assert all((np.abs(pixels - colour).max(axis=-1) < 0.1).sum() > 20 for colour in colours)
 
 
+def test_equal_lines_show_between_their_markers(tmp_path):
+    for agent, horizon in itertools.product("ab", (3, 12)):
+        lock_run(tmp_path, 0, 100, agent=agent, env={"horizon": horizon})
+    picture = UnsavedReport(tmp_path).pictures["returns_combolock"]
+    colours = [to_rgb(line.get_color()) for line in picture.legends.pop().get_lines()]
+    (canvas := FigureCanvasAgg(picture)).draw()
+    middle = np.array_split(np.asarray(canvas.buffer_rgba())[..., :3] / 255, 7, axis=1)[3]
+    assert all((np.abs(middle - colour).max(axis=-1) < 0.1).sum() > 10 for colour in colours)
+
+
+@pytest.mark.parametrize(("episodes", "warned"), [(1000, False), (3000, True)])
+def test_returns_at_unequal_budgets_are_pointed_out(tmp_path, capsys, episodes, warned):
+    lock_run(tmp_path, 0, 1000, solved=False, agent="homer")
+    lock_run(tmp_path, 0, episodes, budget=5000)
+    UnsavedReport(tmp_path)
+    assert ("returns are not at one budget" in capsys.readouterr().out) == warned
+
+
 def labels(option, *agents):
     configs = [flatten({"agent": {"_target_": "briee.agent.Briee"} | agent}) for agent in agents]
     runs = [StoredRun(None, "finished", config=config, choices={"agent": option}) for config in configs]

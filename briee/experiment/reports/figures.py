@@ -23,6 +23,7 @@ COLOURS = (
 )  # fmt: skip
 # Seven, so that a style repeats only after seventy lines.
 _DASHES = ((), (6, 3), (2, 2), (9, 3, 2, 3), (4, 5), (12, 4), (2, 4))
+_LINE_WIDTH = 1.5  # Matplotlib scales dashes by it
 _SHIFT = 0.018  # of an axis, between two lines: about a marker's width
 
 _STYLE: dict[Any, Any] = {
@@ -34,7 +35,7 @@ _STYLE: dict[Any, Any] = {
     "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
     "grid.color": "0.9",
     "legend.frameon": False,
-    "lines.linewidth": 1.5,
+    "lines.linewidth": _LINE_WIDTH,
     "savefig.dpi": 150,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
 }
@@ -69,6 +70,11 @@ class Style(NamedTuple):
     colour: str
     dashes: tuple[float, ...]  # points of ink and of gap, in turn
 
+    @property
+    def line(self) -> dict[str, Any]:
+        """Arguments of `plot`. Through the gaps, an equal line below this one still shows."""
+        return {"color": self.colour, "dashes": [length / _LINE_WIDTH for length in self.dashes]}
+
 
 def styles_of(names: Iterable[str]) -> dict[str, Style]:
     """A style for each distinct name, to keep across the figures of a report."""
@@ -97,18 +103,19 @@ def draw_estimates(
     for index, (name, estimates) in enumerate(lines.items()):
         shift = step * (index - (len(lines) - 1) / 2)
         shifted = {place + shift: estimate for place, estimate in sorted(estimates.items()) if estimate}
-        axes.plot([], [], "o-", color=styles[name].colour, label=literal(name, 28))
-        _draw_line(axes, shifted, styles[name].colour)
+        axes.plot([], [], marker="o", label=literal(name, 28), **styles[name].line)
+        _draw_line(axes, shifted, styles[name])
     axes.margins(y=0.1)  # room for the arrows
     axes.set_xlim(min(places) - 0.45 * gap, max(places) + 0.45 * gap)
     if any(estimate and estimate.censored for line in lines.values() for estimate in line.values()):
         axes.plot([], [], "^", color="0.2", markerfacecolor="white", label="goal missed: a lower bound")
 
 
-def _draw_line(axes: Axes, estimates: Mapping[float, Estimate], colour: str) -> None:
+def _draw_line(axes: Axes, estimates: Mapping[float, Estimate], style: Style) -> None:
+    colour = style.colour
     for (left, start), (right, end) in itertools.pairwise(estimates.items()):
         if not (start.censored or end.censored):  # a line to a bound would show the budget as a trend
-            axes.plot([left, right], [start.median, end.median], color=colour)
+            axes.plot([left, right], [start.median, end.median], **style.line)
     for position, estimate in estimates.items():
         marker, face = ("^", "white") if estimate.censored else ("o", colour)
         axes.plot(

@@ -116,7 +116,7 @@ class Report:
             figure(png, pdf, size=size) as picture,
         ):
             yield picture
-        self.files += [f"{name}.png", f"{name}.pdf"]
+        self.files.append(f"{name}.{{png,pdf}}")
 
 
 def file_names(labels: Sequence[str]) -> list[str]:
