@@ -9,7 +9,7 @@ from briee.experiment.cli.build import build
 from briee.experiment.cli.keys import merged
 from briee.experiment.cli.main import _read_arguments
 from briee.experiment.cli.messages import explain
-from briee.experiment.cli.sweep import job_folder
+from briee.experiment.cli.sweep import job_folder, job_label
 from briee.experiment.errors import InputError
 from briee.experiment.terms import SHIPPED
 
@@ -230,3 +230,11 @@ def test_help_and_typos_import_nothing_heavy(shell, package, word, status):
 def test_a_bad_value_gets_one_line_and_leaves_no_run(shell, package, word, expected):
     assert expected in shell.refusal(package, word, env={"WANDB_MODE": "offline"})
     assert not list(shell.folder.iterdir())
+
+
+def test_a_jobs_label_shows_the_seed_that_a_long_folder_name_lost():
+    short = ["++seed=3", "++env.seed=1", "++stop.episodes=9"]
+    assert job_label(job_folder(short, swept=["seed"]), short) == "env.seed=1,seed=3"
+    long = [*short, f"++env.wrappers=[{'module.Wrapper,' * 9}]"]
+    folder = job_folder(long, swept=["seed"])
+    assert job_label(folder, long) == f"{folder} (seed=3)"

@@ -22,6 +22,7 @@ from briee.experiment.cli.messages import explain, explained_errors
 from briee.experiment.cli.resuming import stored_runs
 from briee.experiment.cli.shared_keys import SharedKeys
 from briee.experiment.cli.sources import Sources
+from briee.experiment.cli.sweep import job_label
 from briee.experiment.cli.workers import claim_gpu, prepare_process
 from briee.experiment.errors import AlreadyFinished, InputError, JobFailed
 from briee.experiment.record import Record
@@ -34,8 +35,7 @@ _SIGNAL_HANDLERS = ("briee.experiment.", "submitit.")  # the modules that exit i
 def run_job(sources: Sources, job: str) -> None:
     """Run `job` in the folder that Hydra chose, unless that folder's run is finished."""
     hydra = HydraConfig.get()
-    words = cast(list[str], OmegaConf.to_container(hydra.overrides.task))
-    config, choices = sources.configure(words, stored_runs([Path(hydra.runtime.output_dir)]))
+    config, choices = sources.configure(_typed(hydra), stored_runs([Path(hydra.runtime.output_dir)]))
     prepare_process()
     if hydra.mode == RunMode.MULTIRUN:
         if config.get("device") in ("auto", "cuda"):
@@ -43,6 +43,10 @@ def run_job(sources: Sources, job: str) -> None:
         _run_in_sweep(config, choices, job, hydra)
     else:
         _run_alone(config, choices, job, hydra)
+
+
+def _typed(hydra: HydraConf) -> list[str]:
+    return cast(list[str], OmegaConf.to_container(hydra.overrides.task))
 
 
 def _run_alone(config: DictConfig, choices: dict[str, str], job: str, hydra: HydraConf) -> None:
@@ -61,7 +65,7 @@ def _run_alone(config: DictConfig, choices: dict[str, str], job: str, hydra: Hyd
 
 
 def _run_in_sweep(config: DictConfig, choices: dict[str, str], job: str, hydra: HydraConf) -> None:
-    name = Path(hydra.runtime.output_dir).name
+    name = job_label(Path(hydra.runtime.output_dir).name, _typed(hydra))
     try:
         record = _run(config, choices, job, hydra, sweep=Path(hydra.sweep.dir).resolve().name)
     except Exception as error:

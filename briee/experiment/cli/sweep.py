@@ -53,6 +53,17 @@ def job_folder(words: Iterable[str], *, swept: Collection[str]) -> str:
     return safe or "default"
 
 
+def job_label(folder: str, words: Iterable[str]) -> str:
+    """A job's name in messages: its folder, and the settings that a shortened name has lost."""
+    settings = sorted(word.lstrip("+") for word in words)
+    lost = [
+        word
+        for word in settings
+        if not may_change(key := word.partition("=")[0]) and f",{key}=" not in f",{folder}"
+    ]
+    return f"{folder} ({' '.join(lost)})" if lost else folder
+
+
 class Announcement(Callback):
     """Says where a sweep goes before it starts. Only Hydra knows the default, which is named by the time."""
 

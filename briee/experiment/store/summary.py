@@ -42,5 +42,6 @@ def describe(summary: Mapping[str, Any]) -> str:
     else:
         outcome, reason = "finished", " (it had no goal)" if "solved" in summary else ""
     figures = [f"{key} {summary[key]:.6g}" for key in FIGURES if summary.get(key) is not None]
-    line = f"{outcome} after {summary['episodes']:,} episodes in {summary['seconds']:.1f} s{reason}"
+    episodes = f"{summary['episodes']:,} episode{'s' * (summary['episodes'] != 1)}"
+    line = f"{outcome} after {episodes} in {summary['seconds']:.1f} s{reason}"
     return f"{line}: {', '.join(figures)}" if figures else line
