@@ -9,7 +9,7 @@ from briee.experiment.cli.build import build
 from briee.experiment.cli.keys import merged
 from briee.experiment.cli.main import _read_arguments
 from briee.experiment.cli.messages import explain
-from briee.experiment.cli.sweep import job_folder
+from briee.experiment.cli.sweep import job_folder, job_label
 from briee.experiment.errors import InputError
 from briee.experiment.terms import SHIPPED
 
@@ -63,6 +63,9 @@ def test_a_prefix_changes_nothing(compose, plus):
         (["~env.horizon"], "not of the form key=value"),
         (["horizon=6"], "did you mean env.horizon?"),
         (["env.id=Taxi-v4"], "unknown key env.id; with these options, env has _target_, horizon"),
+        (["env.id=Taxi-v4"], r"\(the key belongs to env=gym\)"),
+        (["target.count=10"], r"\(the key belongs to task=cover\)"),
+        (["seed=0,1"], "seed has several values; add -m"),
         (["env=gym", "env.kwargs.is_slippery=no"], "would be text; write false"),
         (["-m", "stop.target_return=0.5,None"], "would be text; write null"),
         (["-m", "agent=glob(ppo*)", "agent.width=8"], "unknown key agent.width"),
@@ -227,3 +230,11 @@ def test_help_and_typos_import_nothing_heavy(shell, package, word, status):
 def test_a_bad_value_gets_one_line_and_leaves_no_run(shell, package, word, expected):
     assert expected in shell.refusal(package, word, env={"WANDB_MODE": "offline"})
     assert not list(shell.folder.iterdir())
+
+
+def test_a_jobs_label_shows_the_seed_that_a_long_folder_name_lost():
+    short = ["++seed=3", "++env.seed=1", "++stop.episodes=9"]
+    assert job_label(job_folder(short, swept=["seed"]), short) == "env.seed=1,seed=3"
+    long = [*short, f"++env.wrappers=[{'module.Wrapper,' * 9}]"]
+    folder = job_folder(long, swept=["seed"])
+    assert job_label(folder, long) == f"{folder} (seed=3)"
