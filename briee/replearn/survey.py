@@ -20,6 +20,7 @@ SAMPLE = 512  # observations whose distances are measured
 POOLED_ROWS = 4096  # on which levels are compared
 FAMILIAR = 8  # stored visits, after which a pair has shown its likely outcomes
 MANY_STARTS = 100  # of which two are all but sure to agree, if there are up to 1,000 first states
+MOST_BRANCHES = 64  # the effective number of next states of a typical pair
 BENEFIT_OF_DOUBT = 5  # rows that speak for appearance before any data do
 
 
@@ -105,14 +106,17 @@ def _transitions_recur(data: Data, states: np.ndarray) -> bool:
     source, target, action = (data.rows[name][going_on] for name in ("source", "target", "action"))
     states, sizes = _occurrences(states)
     pairs, visits = _occurrences(states[source] * data.num_actions + action)
-    repeated, novel = _occurrences(pairs * len(states) + states[target])[1] > 1, sizes[target] == 1
+    others, novel = _occurrences(pairs * len(states) + states[target])[1] - 1, sizes[target] == 1
+    # Noise with few values stops being novel, but it still scatters a pair's visits over many next states.
+    if ((others / np.maximum(visits - 1, 1)).sum() + BENEFIT_OF_DOUBT) * MOST_BRANCHES < (visits > 1).sum():
+        return False
     # Sparse noise leaves many observations exact, but even a familiar pair keeps leading to new ones.
     if (novel & (familiar := visits >= FAMILIAR)).sum() > 0.1 * familiar.sum() + BENEFIT_OF_DOUBT:
         return False
     # One state without noise, such as a blank screen, must not vouch for others that never recur.
     if len(starts := sizes[data.labels["level"] == 0]) >= MANY_STARTS and starts.max() == 1:
         return False
-    return bool(repeated.sum() + BENEFIT_OF_DOUBT >= (novel & (visits > 1)).sum() + 0.02 * novel.sum())
+    return bool((others > 0).sum() + BENEFIT_OF_DOUBT >= (novel & (visits > 1)).sum() + 0.02 * novel.sum())
 
 
 def _are_idle(data: Data, states: np.ndarray) -> bool:
