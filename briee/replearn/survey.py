@@ -20,7 +20,7 @@ SAMPLE = 512  # observations whose distances are measured
 POOLED_ROWS = 4096  # on which levels are compared
 FAMILIAR = 8  # stored visits, after which a pair has shown its likely outcomes
 MANY_STARTS = 100  # of which two are all but sure to agree, if there are up to 1,000 first states
-MOST_BRANCHES = 64  # the effective number of next states of a typical pair
+MOST_BRANCHES = 32  # the effective number of next states of a typical pair
 BENEFIT_OF_DOUBT = 5  # rows that speak for appearance before any data do
 
 
