@@ -5,15 +5,19 @@ From the repository's root: python -m launch.benchmark_briee [SUITE ...]; --help
 
 import argparse
 import math
+import resource
 import statistics
 import time
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
+import numpy as np
+
 from briee.experiment.cli.sources import compose
 from briee.experiment.record import Record
 from briee.job import job
+from briee.planning.level_test import NO_EFFECTS
 
 FIRST_SEED = 1000  # nothing was tuned on seeds from here up
 
@@ -22,7 +26,7 @@ class Task(NamedTuple):
     name: str
     overrides: str
     seeds: int = 10
-    constants: dict[str, float] = {}  # of the source, which an ablation replaces
+    replaced: dict[str, Any] = {}  # names within `briee`, and what an ablation puts in their place
 
 
 def lock(horizon: int) -> str:
@@ -41,12 +45,30 @@ def one_layout(name: str, *more: str, view: str = "FullyObsWrapper") -> str:
     return f"{GYM}minigrid:MiniGrid-{name}-v0 {keys} stop.target_return=0.1 stop.episodes=1000 "
 
 
+def nothing(*arguments: Any) -> None:
+    return None
+
+
+def independent_actions(missing: np.ndarray, episodes: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.integers(len(missing), size=episodes)
+
+
+def plain_counts(bonus: Any, model: Any, h: int) -> np.ndarray:
+    return 1 / np.sqrt(model.counts(h) + 1)
+
+
 GYM = "env=gym env.id="
 NOISE = "examples.noise.GaussianNoise"
 NOISY = f"env.wrappers=[{NOISE}] "
 CLIFF, TAXI = GYM + "CliffWalking-v1 env.horizon=15 ", GYM + "Taxi-v4 env.horizon=20 stop.episodes=5000 "
 LAKE = GYM + "FrozenLake8x8-v1 env.horizon=200 stop.episodes=3000 "
 DOOR_KEY = GYM + "minigrid:MiniGrid-DoorKey-5x5-v0 stop.target_return=0.95 stop.episodes=600 "
+KEY_CORRIDOR = GYM + "minigrid:MiniGrid-KeyCorridorS3R1-v0 stop.target_return=0.9 stop.episodes=600 "
+GRAPH = GYM + "examples.random_graph:RandomGraph-v0 env.horizon=30 env.kwargs.task=${seed} "
+GRAPH += "stop.target_return=1 stop.episodes=20000 "
+STOCHASTIC_SEA = deep_sea(20, 0.335) + "env.kwargs.deterministic=false "
+LAYOUTS = ("DoorKey-5x5", "KeyCorridorS3R1", "DoorKey-8x8", "MultiRoom-N4-S5")
+SIMPLEX, MANY_ACTIONS = "env=combolock_simplex stop.episodes=40000 ", lock(3) + "env.actions=200 "
 MAZES = "env=mazes stop.target_share=0.95 stop.episodes=1200 "
 BITS = "env=combolock_exogenous stop.episodes=30000 "
 DISTRACTORS = "env=combolock_distractors stop.episodes=30000 "
@@ -60,10 +82,14 @@ SUITES = {
     "locks": [
         *(Task(f"H={horizon}", lock(horizon), 20) for horizon in (6, 12, 25, 50, 100)),
         Task("Dense, H=30", "env=combolock_dense", 20),
-        Task("Simplex, H=30", "env=combolock_simplex stop.episodes=40000"),
-        Task("200 actions, H=3", lock(3) + "env.actions=200"),
+        Task("Simplex, H=30", SIMPLEX),
+        Task("200 actions, H=3", MANY_ACTIONS),
     ],
-    "long": [Task("H=250", lock(250), 3), Task("H=1000", lock(1000) + "stop.episodes=100000", 1)],
+    "long": [
+        Task("H=250", lock(250), 3),
+        Task("H=500", lock(500), 1),
+        Task("H=1000", lock(1000) + "stop.episodes=100000", 1),
+    ],
     "general": [
         Task(
             "Rotated lock through Gymnasium",
@@ -86,44 +112,71 @@ SUITES = {
     ],
     "gym": [
         *(Task(f"DeepSea {size}", deep_sea(size)) for size in (20, 50, 100)),
-        Task("Stochastic DeepSea 20", deep_sea(20, 0.335) + "env.kwargs.deterministic=false"),
+        Task("Stochastic DeepSea 20", STOCHASTIC_SEA),
         Task("CliffWalking", CLIFF),
         Task("Taxi", TAXI),
         Task("FrozenLake8x8", LAKE + "stop.target_share=0.95"),
-        *(
-            Task(f"{name}, one layout", one_layout(name))
-            for name in ("DoorKey-5x5", "KeyCorridorS3R1", "DoorKey-8x8", "MultiRoom-N4-S5")
-        ),
+        *(Task(f"{name}, one layout", one_layout(name)) for name in LAYOUTS),
         Task("Noisy pixels", one_layout("DoorKey-5x5", "examples.noise.PixelNoise", view="RGBImgObsWrapper")),
         Task("DoorKey-5x5 as registered", DOOR_KEY),
-        Task(
-            "KeyCorridorS3R1 as registered",
-            GYM + "minigrid:MiniGrid-KeyCorridorS3R1-v0 stop.target_return=0.9 stop.episodes=400",
-            3,
-        ),
+        Task("KeyCorridorS3R1 as registered", KEY_CORRIDOR),
+        Task("A graph of 20,000 states", GRAPH, 3),
     ],
     "noisy": [
-        Task("DeepSea 20", deep_sea(20) + NOISY, 5),
+        *(Task(f"DeepSea {size}", deep_sea(size) + NOISY, 3) for size in (20, 50, 100)),
+        Task("Stochastic DeepSea 20", STOCHASTIC_SEA + NOISY, 5),
         Task("CliffWalking", CLIFF + NOISY + "stop.target_return=-13.13", 5),
         Task("Taxi", TAXI + NOISY + "stop.target_return=7.85", 3),
-        Task("DoorKey-5x5, one layout", one_layout("DoorKey-5x5", NOISE), 5),
-        Task("DoorKey-5x5 as registered", DOOR_KEY + NOISY, 3),
+        Task("FrozenLake8x8", LAKE + NOISY + "stop.target_return=0.868", 3),
+        *(Task(f"{name}, one layout", one_layout(name, NOISE), 3) for name in LAYOUTS),
+        Task("DoorKey-5x5 as registered", DOOR_KEY + NOISY, 5),
+        Task("KeyCorridorS3R1 as registered", KEY_CORRIDOR + NOISY, 5),
+        Task("Nine mazes", MAZES + "env.noise=0.03", 5),
     ],
-    "images": [Task("Glyphs", IMAGES), Task("MNIST", MNIST, 5), Task("Sprites", SPRITES, 2)],
+    "images": [Task("Glyphs", IMAGES), Task("MNIST", MNIST), Task("Sprites", SPRITES)],
     "ablation": [
-        Task("MNIST, frozen trunk", MNIST + FROZEN, 2),
-        Task("MNIST, game off", MNIST + NO_GAME, 1),
-        Task("MNIST, bonus off", MNIST + NO_BONUS, 1),
-        Task("Sprites, frozen trunk", SPRITES + FROZEN, 1),
+        *(
+            Task(f"{name}, {change}", words + key, 1)
+            for name, words in (("MNIST", MNIST), ("Sprites", SPRITES + "stop.episodes=60000 "))
+            for change, key in (("frozen trunk", FROZEN), ("game off", NO_GAME), ("bonus off", NO_BONUS))
+        ),
+        Task("Sprites, no filter energies", SPRITES + "stop.episodes=60000 decoder.filters=0", 1),
         Task("Lock, game alone", "agent.start=random stop.episodes=30000"),
         Task("Lock, game off", NO_GAME, 5),
         Task("Lock, bonus off", f"stop.episodes=30000 {NO_BONUS}", 3),
         Task("Lock, uniform roll-ins", "agent.rollin=uniform stop.episodes=100000", 3),
         Task("10 bits, game off", BITS + NO_GAME, 3),
-        Task("Taxi, levels not shared", TAXI + "agent.share_levels=false", 3),
-        Task("Distractors, plain counts", DISTRACTORS, 5, {"briee.planning.bonus.STATE_WEIGHT": 0}),
-        Task("DoorKey, no greedy episodes", DOOR_KEY, 3, {"briee.collect.frontier.SHORTFALL": math.inf}),
-        Task("Sprites, no filter energies", SPRITES + "decoder.filters=0", 1),
+    ],
+    "mechanisms": [
+        Task(
+            "No stratified actions",
+            MANY_ACTIONS,
+            5,
+            {"collect.actions.stratified_actions": independent_actions},
+        ),
+        Task("No rising quota", BITS, 3, {"collect.frontier.STALLED": 0}),
+        Task("No early end of an episode", lock(25), 5, {"collect.actions.HOPELESS": -1}),
+        Task("No spreading over good actions", GRAPH, 3, {"collect.actions.GOOD": math.inf}),
+        Task("No greedy steps", DOOR_KEY, 3, {"collect.frontier.GREEDY_SHARE": 0}),
+        Task("No shared levels", TAXI + "agent.share_levels=false", 3),
+        Task("No level effects", DOOR_KEY, 3, {"planning.latent_model.level_effects": lambda *_: NO_EFFECTS}),
+        Task("No selection of features", MAZES, 5, {"replearn.start.exogenous_features": nothing}),
+        Task(
+            "No stressed directions",
+            lock(500) + "stop.episodes=40000",
+            1,
+            {"replearn.start.recurring_directions": nothing},
+        ),
+        Task(
+            "No merging",
+            BITS + "env.bits=100",
+            5,
+            {"replearn.response.merge_states": lambda states, _: states},
+        ),
+        Task(
+            "No weight on busy states", DISTRACTORS, 5, {"planning.bonus.Elliptical.__call__": plain_counts}
+        ),
+        Task("No tie-break", SIMPLEX, 5, {"planning.sparse.TIE_BREAK": 0.0}),
     ],
     "paper": [Task("Published recipe, H=6", lock(6) + "agent=briee_paper stop.episodes=6000", 1)],
     "gpu": [
@@ -144,11 +197,11 @@ def run(task: Task, seed: int) -> tuple[dict[str, Any], float]:
     config = compose("briee", ["device=cpu", *task.overrides.split(), f"seed={seed}"])
     start = time.process_time()
     with ExitStack() as stack:
-        for name, value in task.constants.items():
-            stack.enter_context(patch(name, value))
+        for name, value in task.replaced.items():
+            stack.enter_context(patch(f"briee.{name}", value))
         job(config, record := stack.enter_context(Record()))
     assert record.summary is not None
-    return record.summary, time.process_time() - start
+    return record.summary | {"rounds": len(record.history)}, time.process_time() - start
 
 
 def measure(task: Task, seeds: int) -> str:
@@ -161,6 +214,7 @@ def measure(task: Task, seeds: int) -> str:
     cells.append(f"{statistics.median(summary['return'] for summary in summaries):.3f}")
     cells.append(f"{statistics.median(seconds):.1f}")
     cells.append(f"{statistics.median(summary['seconds'] for summary in summaries):.1f}")
+    cells.append(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10:,}")
     return f"| {' | '.join(cells)} |"
 
 
@@ -172,7 +226,11 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - SUITES.keys():
         parser.error(f"no suite is named {', '.join(unknown)}")
-    print("| Task | Solved | Episodes | Steps | Return | CPU seconds | Seconds |\n" + "|---" * 7 + "|")
+    print(
+        "| Task | Solved | Episodes | Steps | Return | CPU seconds | Seconds | Peak MB so far |\n"
+        + "|---" * 8
+        + "|"
+    )
     for task in (task for suite in arguments.suites for task in SUITES[suite]):
         if arguments.only in task.name:
             print(measure(task, arguments.seeds or task.seeds), flush=True)

@@ -22,12 +22,17 @@ def draw_run(
     visits, edges = np.array(list(covered.values()), dtype=float).T, [0, *covered]
     with figure(path, size=(9, 3.2)) as picture:
         picture.set_layout_engine(None)  # an engine would draw everything twice
-        curve, levels, scale = (picture.add_axes((left, 0.14, width, 0.77)) for left, width in PANELS)
+        # Where levels share a model, no level need have had all its states visited.
+        panels = PANELS if visits.any() else ((0.08, 0.88),)
+        curve, *others = (picture.add_axes((left, 0.14, width, 0.77)) for left, width in panels)
         curve.plot([row["episodes"] for row in evaluated], [row["return"] for row in evaluated], ".-")
         if target is not None:
             curve.axhline(target, color="0.4", linestyle="--", linewidth=1, label="target")
             curve.legend(loc="center left")
         curve.set(title="Learning curve", xlabel="episodes", ylabel="return")
+        if not others:
+            return
+        levels, scale = others
         shades = np.log10(visits, where=visits > 0, out=np.full_like(visits, np.nan))
         top = np.log10(max(visits.max(), 10))
         mesh = levels.pcolorfast(edges, np.arange(len(visits) + 1), shades, vmin=0, vmax=top)

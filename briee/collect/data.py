@@ -207,7 +207,7 @@ class Data:
             decoder.changed_heads.update(range(len(decoder.heads)))
         outdated: set[int] = set()
         for levels in map(decoder.levels_of, sorted(decoder.changed_heads)):
-            for index in np.array_split(at := self.at(levels), len(at) // (8 * CHUNK) + 1):
+            for index in np.array_split(at := self.at(levels), len(at) // (32 * CHUNK) + 1):
                 self.labels["state"][index] = decoder.decode(self.features(index), levels.start).numpy(
                     force=True
                 )

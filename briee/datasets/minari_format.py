@@ -34,7 +34,7 @@ def _minari() -> ModuleType:
 def write_minari(name: str, chunks: Iterable[Episodes], spaces: Spaces, headers: dict[str, Header]) -> int:
     """Make the dataset `name`, whole or not at all, and return its number of episodes."""
     if not is_minari_id(name):
-        raise InputError(f"{name} is no Minari id, which looks like me/maze-v0")
+        raise InputError(f"{name} is not a valid Minari id. An id ends in a version, as in me/maze-v0")
     minari = _minari()
     observations = _nested({field.path: _space(field, headers[field.array]) for field in spaces.fields}, True)
     actions = gym.Discrete(spaces.num_actions, start=spaces.first_action)

@@ -10,7 +10,7 @@ from briee.experiment.errors import InputError
 from briee.networks.saving import Rebuildable
 from briee.networks.trunks import Trunk, calibrate
 
-CHUNK = 1024  # rows a pass, which keeps a trunk's activations small
+CHUNK = 256  # rows a pass, which keeps a trunk's activations in the cache
 
 
 class Encoder(Rebuildable):

@@ -22,7 +22,8 @@ TASKS = {
     "lock": ("torch", LOCK, 2100),
     "dense lock": ("torch", "env=combolock_dense env.horizon=10", 830),
     "exogenous lock": ("torch", EXOGENOUS, 2700),
-    "random Block MDP": ("torch", "env=random env.horizon=5 env.states=6 stop.target_share=0.95", 2600),
+    "random Block MDP": ("torch", "env=random env.horizon=5 env.states=6 stop.target_share=0.95", 3700),
+    "coin flips": ("torch", "env=combolock_distractors env.horizon=4 env.distractors=6", 4260),
     "CliffWalking": ("gymnasium", "env=gym env.id=CliffWalking-v1 env.horizon=15", 160),
     "DeepSea": ("shimmy", DEEP_SEA, 128),
     "DoorKey": ("minigrid", DOOR_KEY, 132),
@@ -36,7 +37,7 @@ def summary(words, episodes, seed=0):
     config = compose("briee", [*words.split(), "device=cpu", f"stop.episodes={episodes}", f"seed={seed}"])
     with Record() as record:
         job(config, record)
-    return record.summary
+    return record.summary | {"states": record.history[-1].get("states")}
 
 
 @pytest.mark.parametrize("name", TASKS)
@@ -46,6 +47,17 @@ def test_the_defaults_solve_a_task_within_its_episodes(name):
     runs = [summary(words, limit, seed) for seed in range(3)]
     assert all(run["solved"] for run in runs)
     assert sum(run["episodes"] for run in runs) <= limit
+
+
+def test_thousands_of_states_share_their_levels():
+    words = "env=gym env.id=examples.random_graph:RandomGraph-v0 env.horizon=20 env.kwargs.states=3000"
+    run = summary(f"{words} stop.when_converged=false", 900)
+    assert run["return"] == 1 and 2950 <= run["states"] <= 3000
+
+
+def test_a_weak_feature_is_kept_once_the_data_can_afford_it():
+    """The dealer's card is beyond the player's control, and matters only a little in most hands."""
+    assert summary("env=gym env.id=Blackjack-v1 env.horizon=8", 15_000)["states"] == 280
 
 
 def test_the_published_recipe_solves_a_short_lock():

@@ -317,7 +317,7 @@ def test_minari_reads_back_what_was_exported_and_a_run_learns_from_it(ladder, tm
         for name, array in arrays(tmp_path / "back").items()
     }
     assert_same(back, data)
-    for name, message in (("me/ladder-v0", "already exists"), ("../ladder-v0", "no Minari id")):
+    for name, message in (("me/ladder-v0", "already exists"), ("../ladder-v0", "not a valid Minari id")):
         with pytest.raises(InputError, match=message):
             export_minari(ladder, name)
     assert len(minari.load_dataset("me/ladder-v0")) == len(dataset)
