@@ -12,7 +12,7 @@ from briee.baselines.likelihood import Model, ModelSettings
 from briee.baselines.passes import Passes
 from briee.baselines.planning import elliptical_planner, plan
 from briee.collect.sampler import Sampler
-from briee.interfaces import Agent, Metrics, Problem, Stateful
+from briee.interfaces import Agent, Metrics, Problem
 from briee.planning.values import LinearValues
 from briee.replearn.config import STRICT, LatentStates
 
@@ -32,6 +32,8 @@ class Flambe:
 
 
 class FlambeAgent(Composite, Agent):
+    saved = "passes", "model"
+
     def __init__(self, settings: Flambe, problem: Problem) -> None:
         self.settings = settings
         self.passes = Passes(problem, settings.level_episodes, settings.latent_states)
@@ -54,6 +56,3 @@ class FlambeAgent(Composite, Agent):
 
     def policy(self) -> nn.Module:
         return LinearValues.of(self.model.decoder, plan(self.model.backups(len(self.model.kernels))))
-
-    def parts(self) -> dict[str, Stateful]:
-        return {"passes": self.passes, "model": self.model}

@@ -18,7 +18,7 @@ from briee.baselines.planning import Backup, plan, regression
 from briee.collect.rows import Rows
 from briee.collect.sampler import Sampler
 from briee.experiment.limits import require_memory
-from briee.interfaces import Agent, Metrics, Problem, Stateful
+from briee.interfaces import Agent, Metrics, Problem
 from briee.networks.features import LevelDecoders
 from briee.networks.fixed import FixedDecoder
 from briee.networks.heads import Head
@@ -50,6 +50,8 @@ class Homer:
 
 
 class HomerAgent(Composite, Agent):
+    saved = "passes", "decoder", "buffer", "reach"
+
     def __init__(self, settings: Homer, problem: Problem) -> None:
         self.settings, self.num_actions, z = settings, problem.num_actions, settings.latent_states
         self.passes = Passes(problem, settings.level_episodes, z)
@@ -98,15 +100,9 @@ class HomerAgent(Composite, Agent):
         grams = [block_gram(rows.states, rows.actions, self.num_actions) for rows in levels.values()]
         return LinearValues.of(self.decoder, lsvi(levels, torch.stack(grams)))
 
-    def parts(self) -> dict[str, Stateful]:
-        return {"passes": self.passes, "decoder": self.decoder, "buffer": self.buffer}
-
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"reach": self.reach}
-
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self.reach, self._cache = state["reach"], {}
+        self._cache = {}
 
 
 def abstract(decoder: FixedDecoder, rows: Rows, num_actions: int, settings: Homer) -> tuple[Tensor, float]:

@@ -10,6 +10,7 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor
 
 from briee.baselines.buffer import Buffer
+from briee.baselines.composite import Composite
 from briee.baselines.gaussians import Frame, Gaussians, fit_mixture, scatter_of
 from briee.baselines.planning import Backup
 from briee.collect.rows import Rows
@@ -103,8 +104,10 @@ def _expectation(
     return first[:, 1:], second[:, 1:], counts, total.log().sum() / rows
 
 
-class Model:
+class Model(Composite):
     """The transitions so far, and the model of each level that has any."""
+
+    saved = "decoder", "buffer"
 
     def __init__(self, problem: Problem, states: int, settings: ModelSettings) -> None:
         self.num_actions, self.settings = problem.num_actions, settings
@@ -148,9 +151,8 @@ class Model:
 
     def state_dict(self) -> dict[str, Any]:
         kernels = {str(h): kernel._asdict() for h, kernel in self.kernels.items()}
-        return {"decoder": self.decoder.state_dict(), "buffer": self.buffer.state_dict(), "kernels": kernels}
+        return super().state_dict() | {"kernels": kernels}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.decoder.load_state_dict(state["decoder"])
-        self.buffer.load_state_dict(state["buffer"])
+        super().load_state_dict(state)
         self.kernels = {int(h): Kernel(**kernel) for h, kernel in state["kernels"].items()}

@@ -1,7 +1,6 @@
 """LSVI-UCB on the true features: what exploration costs when no representation has to be learned."""
 
 import math
-from typing import Any
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -17,7 +16,7 @@ from briee.collect.rollouts import follow
 from briee.collect.rows import Rows, require_finite
 from briee.collect.sampler import Sampler
 from briee.experiment.limits import require_memory
-from briee.interfaces import Agent, Metrics, Problem, Stateful, TrueStates
+from briee.interfaces import Agent, Metrics, Problem, TrueStates
 from briee.networks.fixed import UNUSED, FixedDecoder
 from briee.networks.heads import Head
 from briee.planning.values import LinearValues
@@ -45,6 +44,8 @@ class LsviOracle:
 class LsviOracleAgent(Composite, Agent):
     """It explores and plans on true states. Its saved policy, like any other, must act on observations,
     so it reads them through a decoder that is trained on the true states as labels."""
+
+    saved = "learner", "labelled"
 
     def __init__(self, settings: LsviOracle, problem: Problem, states: TrueStates) -> None:
         self.settings, self.states = settings, states
@@ -81,12 +82,11 @@ class LsviOracleAgent(Composite, Agent):
     def policy(self) -> nn.Module:
         return LinearValues.of(self.labelled.decoder, self.learner.plan(self.settings.ridge))
 
-    def parts(self) -> dict[str, Stateful]:
-        return {"learner": self.learner, "labelled": self.labelled}
-
 
 class Labelled(Composite):
     """The first `examples` observations of each true state, and a decoder fitted to them."""
+
+    saved = "decoder", "optimiser", "observations", "labels", "fitted_at"
 
     def __init__(self, problem: Problem, states: int, examples: int) -> None:
         horizon, shape, device = problem.horizon, problem.observation_shape, problem.device
@@ -158,15 +158,3 @@ class Labelled(Composite):
                 # A state that no head knows yet has nothing to learn from.
                 losses = cross_entropy(logits, state, reduction="none") * (self.fitted_at[h, state] > 0)
                 self.optimiser.step(losses.mean(), clip=1.0)
-
-    def parts(self) -> dict[str, Stateful]:
-        return {"decoder": self.decoder, "optimiser": self.optimiser}
-
-    def state_dict(self) -> dict[str, Any]:
-        tensors = {"observations": self.observations, "labels": self.labels, "fitted_at": self.fitted_at}
-        return super().state_dict() | tensors
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self.observations, self.labels = state["observations"], state["labels"]
-        self.fitted_at = state["fitted_at"]

@@ -14,7 +14,7 @@ from briee.collect.rollouts import collect_at_random, follow
 from briee.collect.sampler import Sampler
 from briee.experiment.errors import InputError
 from briee.experiment.limits import require_memory
-from briee.interfaces import Agent, Metrics, Problem, Stateful
+from briee.interfaces import Agent, Metrics, Problem
 from briee.networks.features import FourierFeatures
 from briee.networks.trunks import Trunk
 from briee.planning.values import LinearValues
@@ -37,6 +37,8 @@ class LsviRff:
 
 
 class LsviRffAgent(Composite, Agent):
+    saved = "features", "learner"
+
     def __init__(self, settings: LsviRff, problem: Problem) -> None:
         if not (isinstance(problem.trunk, Trunk) and problem.trunk.kind == "linear"):
             raise InputError("lsvi_rff learns no decoder: leave decoder=linear")
@@ -65,6 +67,3 @@ class LsviRffAgent(Composite, Agent):
 
     def policy(self) -> nn.Module:
         return LinearValues.of(self.features, self.learner.greedy())
-
-    def parts(self) -> dict[str, Stateful]:
-        return {"features": self.features, "learner": self.learner}

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from briee.baselines.buffer import Buffer
+from briee.baselines.composite import Composite
 from briee.collect.rows import Rows
 from briee.collect.sampler import Sampler
 from briee.experiment.limits import require_memory
@@ -32,8 +33,10 @@ def best_actions(values: Tensor, bonus: float) -> Tensor:
     return (tied + torch.rand_like(values)).argmax(1)
 
 
-class LsviUcb:
+class LsviUcb(Composite):
     """`bonus` is c in units of the largest reward seen, and φ(s,a) = onehot(a) ⊗ `width` features."""
+
+    saved = "buffer", "gram"
 
     def __init__(self, problem: Problem, width: int, bonus: float, ridge: float) -> None:
         horizon, actions = problem.horizon, problem.num_actions
@@ -65,10 +68,6 @@ class LsviUcb:
     def greedy(self) -> LinearQ:
         return backward_pass(self.buffer.levels, self.inverse)
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"buffer": self.buffer.state_dict(), "gram": self.gram}
-
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.buffer.load_state_dict(state["buffer"])
-        self.gram = state["gram"]
+        super().load_state_dict(state)
         self.inverse = invert(self.gram, self.ridge)

@@ -15,7 +15,7 @@ from briee.baselines.planning import elliptical_planner, regression
 from briee.collect.data import Data
 from briee.collect.sampler import Sampler
 from briee.experiment.limits import require_memory
-from briee.interfaces import Agent, Metrics, Problem, Stateful
+from briee.interfaces import Agent, Metrics, Problem
 from briee.migrations.version_1 import data_from_version_1
 from briee.networks.decoders import Decoder
 from briee.networks.encoder import Encoder
@@ -42,6 +42,8 @@ class Moffle:
 
 
 class MoffleAgent(Composite, Agent):
+    saved = "passes", "decoder", "data", "replearn"
+
     def __init__(self, settings: Moffle, problem: Problem) -> None:
         z, horizon = settings.latent_states, problem.horizon
         require_memory(48 * horizon * problem.num_actions * z * z, f"{horizon} levels of {z} latent states")
@@ -69,9 +71,6 @@ class MoffleAgent(Composite, Agent):
     def policy(self) -> nn.Module:
         levels = decoded_levels(features := self.decoder.fixed(), self.data)
         return LinearValues.of(features, lsvi(levels, level_grams(levels, features, self.data.num_actions)))
-
-    def parts(self) -> dict[str, Stateful]:
-        return {"passes": self.passes, "decoder": self.decoder, "data": self.data, "replearn": self.replearn}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if "decoder" in state:

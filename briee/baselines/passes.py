@@ -1,11 +1,11 @@
 """The schedule of HOMER, MOFFLE and FLAMBE: one level a round, reached by a mixture of policies."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from briee.baselines.composite import Composite
 from briee.collect.rollouts import follow, uniform_actions
 from briee.collect.rows import Rows
 from briee.collect.sampler import Sampler
@@ -15,8 +15,10 @@ from briee.interfaces import Metrics, Problem
 BYTES_A_NUMBER = 16  # two float32 observations a row, and their copy in a checkpoint
 
 
-class Passes:
+class Passes(Composite):
     """The papers make one pass of a size that needs unknown constants. Here each pass doubles the last."""
+
+    saved = "level", "completed"
 
     def __init__(self, problem: Problem, level_episodes: int, latent_states: int) -> None:
         self.horizon, self.level_episodes = problem.horizon, level_episodes
@@ -59,9 +61,3 @@ class Passes:
 
     def _require_rows(self, rows: int) -> None:
         require_memory(rows * self._row_bytes, f"the transitions of {rows:,} episodes")
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"level": self.level, "completed": self.completed}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.level, self.completed = state["level"], state["completed"]

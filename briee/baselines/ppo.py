@@ -17,7 +17,7 @@ from briee.collect.rollouts import follow
 from briee.collect.rows import Rows, concatenate, require_finite
 from briee.collect.sampler import Sampler
 from briee.experiment.limits import require_memory
-from briee.interfaces import Agent, Metrics, Problem, Stateful
+from briee.interfaces import Agent, Metrics, Problem
 from briee.networks.features import Torso
 from briee.planning.lsvi import LinearQ
 from briee.planning.values import LinearValues
@@ -67,6 +67,8 @@ class Network(nn.Module):
 
 
 class PpoAgent(Composite, Agent):
+    saved = "actor", "critic", "optimiser"
+
     def __init__(self, settings: Ppo, problem: Problem) -> None:
         width, size = settings.width, math.prod(problem.observation_shape)
         steps = problem.horizon * settings.round_episodes
@@ -126,9 +128,6 @@ class PpoAgent(Composite, Agent):
     def policy(self) -> nn.Module:
         heads = self.actor.heads.detach()
         return LinearValues.of(self.actor.torso, LinearQ(heads, heads.new_zeros(len(heads))))
-
-    def parts(self) -> dict[str, Stateful]:
-        return {"actor": self.actor, "critic": self.critic, "optimiser": self.optimiser}
 
 
 def by_episode(levels: Mapping[int, Rows]) -> tuple[Rows, Tensor]:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from briee.baselines.composite import Composite
 from briee.baselines.ppo import Ppo, PpoAgent
 from briee.collect.sampler import Sampler
-from briee.interfaces import Agent, Metrics, Problem, Stateful
+from briee.interfaces import Agent, Metrics, Problem
 from briee.networks.features import Torso
 from briee.replearn.config import STRICT
 from briee.runtime.optimisers import Adam
@@ -52,6 +52,8 @@ class Novelty(nn.Module):
 
 
 class PpoRndAgent(Composite, Agent):
+    saved = "ppo", "novelty", "optimiser"
+
     def __init__(self, settings: PpoRnd, problem: Problem) -> None:
         self.settings, self.ppo = settings, PpoAgent(settings.ppo, problem)
         self.novelty = Novelty(problem, settings.ppo.width).to(problem.device)
@@ -80,6 +82,3 @@ class PpoRndAgent(Composite, Agent):
 
     def policy(self) -> nn.Module:
         return self.ppo.policy()
-
-    def parts(self) -> dict[str, Stateful]:
-        return {"ppo": self.ppo, "novelty": self.novelty, "optimiser": self.optimiser}
