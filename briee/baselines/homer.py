@@ -37,7 +37,7 @@ class Homer:
     """HOMER's settings, each explained in `conf/briee/agent/homer.yaml`."""
 
     latent_states: LatentStates = 3
-    level_episodes: PositiveInt = 400
+    level_episodes: PositiveInt = 300
     restarts: PositiveInt = 16
     steps: PositiveInt = 60
     batch: PositiveInt = 2048

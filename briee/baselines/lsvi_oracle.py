@@ -33,8 +33,8 @@ class LsviOracle:
 
     bonus: NonNegativeFloat = 1.0
     ridge: PositiveFloat = 0.01
-    round_episodes: PositiveInt = 8
-    growth: NonNegativeFloat = 0.01
+    round_episodes: PositiveInt = 1
+    growth: NonNegativeFloat = 0.02
     examples: PositiveInt = 512
 
     def build_oracle(self, problem: Problem, states: TrueStates) -> "LsviOracleAgent":

@@ -29,7 +29,7 @@ class LsviRff:
     bandwidth: PositiveFloat = 1.0
     bonus: NonNegativeFloat = 10.0
     ridge: PositiveFloat = 0.3
-    round_episodes: PositiveInt = 50
+    round_episodes: PositiveInt = 10
     growth: NonNegativeFloat = 0.05
 
     def build(self, problem: Problem) -> "LsviRffAgent":

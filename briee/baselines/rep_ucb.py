@@ -29,7 +29,7 @@ class RepUcb:
     """REP-UCB's settings, each explained in `conf/briee/agent/rep_ucb.yaml`."""
 
     latent_states: LatentStates = 3
-    level_episodes: PositiveInt = 25
+    level_episodes: PositiveInt = 5
     growth: NonNegativeFloat = 0.02
     bonus: NonNegativeFloat = 10.0
     model: ModelSettings = ModelSettings()

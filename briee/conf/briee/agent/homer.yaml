@@ -1,6 +1,6 @@
 _target_: briee.baselines.homer.Homer
 latent_states: 3  # an upper bound on the latent states of one level: the size of both bottlenecks
-level_episodes: 400  # in the first pass over the levels; each further pass doubles it
+level_episodes: 300  # in the first pass over the levels; each further pass doubles it
 restarts: 16  # of the classifier, trained side by side
 steps: 60
 batch: 2048

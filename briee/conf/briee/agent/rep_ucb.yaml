@@ -1,6 +1,6 @@
 _target_: briee.baselines.rep_ucb.RepUcb
 latent_states: 3  # an upper bound on the latent states of one level
-level_episodes: 25  # episodes a level a round...
+level_episodes: 5  # episodes a level a round...
 growth: 0.02  # ...until this share of the episodes so far makes a larger round
 bonus: 10.0  # c, in units of the largest reward seen
 model:
