@@ -39,11 +39,12 @@ MORE_STEPS = {
     "DoorKey-5x5 as registered": 125_000,
     "KeyCorridorS3R1 as registered": 500_000,
 }
-AGENTS = {
-    "briee": "agent=briee",
-    "ppo_rnd": "agent=ppo_rnd",
-    "sb3_ppo": "",
-}
+# The defaults suit the locks, whose levels all differ. Here their bonus would drown the reward.
+RND = (
+    "agent.bonus=0.003 agent.ppo.level_heads=false agent.ppo.round_episodes=16 agent.ppo.epochs=10 "
+    "agent.ppo.minibatches=4 agent.ppo.rate=3e-3 agent.ppo.entropy=0.01"
+)
+AGENTS = {"briee": "agent=briee", "ppo_rnd": f"agent=ppo_rnd {RND}", "sb3_ppo": ""}
 # `minigrid-defaults` in hyperparams/ppo.yml of DLR-RM/rl-baselines3-zoo, which also flattens and normalises.
 ZOO_COPIES = 8
 ZOO = {
@@ -180,7 +181,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="the tasks whose name contains one of these")
     parser.add_argument("--seeds", type=int, default=3, help=f"how many, from {FIRST_SEED} up")
     parser.add_argument("--steps", type=int, help="the limit of a run, instead of each task's own")
-    parser.add_argument("--seconds", type=float, default=300, help="the limit of a run, in CPU seconds")
+    parser.add_argument("--seconds", type=float, default=60, help="the limit of a run, in CPU seconds")
     arguments = parser.parse_args()
     if not (tasks := [task for task in TASKS if any(part in task.name for part in arguments.only)]):
         parser.error(f"--only matches none of: {'; '.join(task.name for task in TASKS)}")

@@ -28,10 +28,11 @@ def test_every_longer_limit_belongs_to_a_task(benchmark):
 def test_a_run_ends_at_its_goal_or_at_a_limit(benchmark, agent, monkeypatch):
     if agent == "sb3_ppo":
         pytest.importorskip("stable_baselines3")
-    monkeypatch.setitem(benchmark.ZOO, "n_steps", 8)  # rounds of 64 steps, as ppo_rnd has here
-    assert benchmark.measure(empty_room(benchmark, -1), agent, 0, 1, 60)[:2] == (True, 64)
-    assert benchmark.measure(empty_room(benchmark, 1), agent, 0, 100, 60)[:2] == (False, 128)
-    assert benchmark.measure(empty_room(benchmark, 1), agent, 0, 100, 0)[:2] == (False, 64)
+    monkeypatch.setitem(benchmark.ZOO, "n_steps", 2)  # rounds of 16 steps, as ppo_rnd has here
+    monkeypatch.setitem(benchmark.ZOO, "batch_size", 16)
+    assert benchmark.measure(empty_room(benchmark, -1), agent, 0, 1, 60)[:2] == (True, 16)
+    assert benchmark.measure(empty_room(benchmark, 1), agent, 0, 20, 60)[:2] == (False, 32)
+    assert benchmark.measure(empty_room(benchmark, 1), agent, 0, 20, 0)[:2] == (False, 16)
 
 
 def test_sb3_trains_on_normalised_observations_and_not_on_their_bytes(benchmark, monkeypatch):
