@@ -31,7 +31,7 @@ class Moffle:
     """MOFFLE's settings, each explained in `conf/briee/agent/moffle.yaml`."""
 
     latent_states: LatentStates = 3
-    level_episodes: PositiveInt = 1400
+    level_episodes: PositiveInt = 2000
     uniform_actions: PositiveInt = 1
     tolerance: PositiveFloat = 0.5
     start: Literal["linear", "random"] = "linear"
