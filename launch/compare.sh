@@ -11,7 +11,7 @@ fi
 form=$1 folder=$2
 shift 2
 overrides=("$@")
-[[ " $* " == *" seed="* ]] || overrides+=('seed=range(1000,1005)') # no agent was tuned on these
+[[ " $* " == *" seed="* ]] || overrides+=('seed=range(1000,1003)') # no agent was tuned on these
 source "$(dirname -- "${BASH_SOURCE[0]}")/setup.sh"
 
 # The keys of a task, with a horizon in $2.
@@ -69,17 +69,17 @@ gym_sweep() {
 decoding=briee,homer,moffle,flambe,rep_ucb,lsvi_oracle
 if [[ $form == quick ]]; then
   # The agents that learn from every step of an episode get budgets that their run time allows.
-  sweep lock 6,12,25 200000 $decoding
+  sweep lock 6,12,25 120000 $decoding
   sweep lock 50,100 200000 briee
-  sweep lock 6,12,25 50000 ppo_rnd
-  sweep lock 6,12,25 20000 lsvi_rff,ppo
-  sweep simplex 30 200000 $decoding
+  sweep lock 6,12,25 20000 ppo_rnd
+  sweep lock 6,12,25 10000 lsvi_rff,ppo
+  sweep simplex 30 130000 $decoding
   sweep simplex 30 30000 ppo_rnd
-  sweep dense 30 200000 $decoding
+  sweep dense 30 130000 $decoding
   sweep dense 30 30000 ppo
-  sweep exogenous 10 30000 $decoding,ppo_rnd
+  sweep exogenous 10 50000 $decoding,ppo_rnd
   sweep exogenous 10 10000 lsvi_rff,ppo
-  gym_sweep deep_sea 20 10000 20
+  gym_sweep deep_sea 20 8000 20
   gym_sweep door_key 15 6000 64
 else
   for experiment in lock:6,12,25,50,100 simplex:30 dense:30 exogenous:10; do
