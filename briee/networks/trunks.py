@@ -71,7 +71,7 @@ class WithEnergies(nn.Module):
     By Parseval's theorem that is a product of power spectra, so no convolution is needed.
     """
 
-    SIDE, GAIN = 9, 0.25  # of a filter, and of the energies beside the other features
+    SIDE = 9  # of a filter
 
     def __init__(self, maps: nn.Module, channels: int, filters: int) -> None:
         super().__init__()
@@ -88,7 +88,7 @@ class WithEnergies(nn.Module):
         return (images @ filters.T + 1e-12).sqrt()
 
     def forward(self, images: Tensor) -> Tensor:
-        return torch.cat([self.maps(images), self.GAIN * self.standardise(self.energies(images))], 1)
+        return torch.cat([self.maps(images), self.standardise(self.energies(images))], 1)
 
 
 def cnn(shape: tuple[int, ...], width: int, filters: int) -> nn.Module:
@@ -96,9 +96,9 @@ def cnn(shape: tuple[int, ...], width: int, filters: int) -> nn.Module:
     channels, rows, columns = images.shape
     layers: list[nn.Module] = [
         nn.Conv2d(channels, width // 4, 5, stride=2, padding=2),
-        nn.ReLU(),
+        nn.ReLU(inplace=True),
         nn.Conv2d(width // 4, width // 2, 3, stride=2, padding=1),
-        nn.ReLU(),
+        nn.ReLU(inplace=True),
         WhatAndWhere(width // 2 * math.ceil(rows / 4) * math.ceil(columns / 4), width // 2),
     ]
     if filters:
