@@ -23,16 +23,23 @@ class Route:
         self.actions: dict[int, np.ndarray] = {}
         self.frontier: dict[int, np.ndarray] = {}  # the states whose best action is unknown
         self.reach: dict[int, np.ndarray] = {}  # each state's probability of coming to an unknown pair
+        self._kernels = {h: self.model.kernel(h) for h in levels}
         reach = np.zeros(explorer.decoder.states(min(levels.stop, self.model.horizon - 1)) + 1)
         for h in reversed(levels):
             self.actions[h] = self.q[h].argmax(1)
             chosen = np.arange(len(self.q[h])), self.actions[h]
             self.frontier[h] = self.optimism.at(h)[chosen] > 0
-            onward, reach = self.model.kernel(h).expect(reach)[chosen], np.zeros(len(self.q[h]) + 1)
+            onward, reach = self._kernels[h].expect(reach)[chosen], np.zeros(len(self.q[h]) + 1)
             self.reach[h] = np.maximum(onward, self.frontier[h], out=reach[:-1])
 
     def covers(self, h: int, states: np.ndarray) -> bool:
         return h in self.levels and states.max() < len(self.q[h])
+
+    def onward(self, h: int) -> np.ndarray:
+        """The optimistic value of where each pair leads, without its own bonus: (states, actions)."""
+        if h + 1 not in self.levels:
+            return np.zeros_like(self.q[h])
+        return self._kernels[h].expect(np.append(self.q[h + 1].max(1), 0))
 
     def work(self, enough: float) -> tuple[float, float]:
         """The visits that are missing in the first unknown states that episodes meet, and in all that they
@@ -50,5 +57,5 @@ class Route:
                 break
             occupancy = np.zeros_like(self.q[h])
             occupancy[np.arange(len(mass)), actions] = mass
-            mass = self.model.kernel(h).push(occupancy, len(self.q[h + 1]))
+            mass = self._kernels[h].push(occupancy, len(self.q[h + 1]))
         return float(first), float(total)
