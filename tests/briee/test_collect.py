@@ -6,7 +6,7 @@ import torch
 from scipy.stats.contingency import chi2_contingency, crosstab
 
 from briee.agent import Briee
-from briee.collect.actions import stratified_actions
+from briee.collect.actions import spread_actions, stratified_actions
 from briee.collect.rollouts import collect_at_random, follow
 from briee.collect.sampler import Sampler
 from briee.collect.uniform import switch_at_every_level
@@ -172,3 +172,9 @@ def test_a_run_never_stores_more_than_its_window():
     for _ in range(4):
         agent.round(sampler)
         assert np.bincount(agent.data.rows["level"]).max() == 25 and agent.data.labels.size <= 2 * 25 * 4
+
+
+def test_the_episodes_of_one_state_take_turns_among_its_good_actions():
+    states = np.array([1, 0, 1, 1, 0, 1, 2, 2])
+    q = np.array([[1.0, 9, 2], [9.5, 1, 10], [-3, -1, -2]])
+    assert spread_actions(q[states], states).tolist() == [2, 1, 0, 2, 1, 0, 1, 1]
