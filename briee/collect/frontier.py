@@ -57,8 +57,13 @@ class FrontierRollIns:
         # Every round plans and may refit, so rounds grow with the run, as far as there is work for them.
         wanted = sampler.episodes / max(2 * horizon, 20)
         while True:
-            route = Route(explorer, (self.untried_bonus or 1) / math.sqrt(self.quota + 0.5), range(horizon))
-            reach, endless = float(model.starts() @ route.reach[0]), self.quota > model.steps
+            threshold = (self.untried_bonus or 1) / math.sqrt(self.quota + 0.5)
+            route, endless = Route(explorer, threshold, range(horizon)), self.quota > model.steps
+            # A large bonus may draw the plan to a state that is hardly ever met, past work that is certain.
+            # Under a shared head an episode plans again when it misses that state.
+            if 0 < route.chance() < STALLED and not explorer.decoder.shared:
+                route = max(route, Route(explorer, threshold, range(horizon), surest=True), key=Route.chance)
+            reach = route.chance()
             if reach >= STALLED or endless:
                 # Under a shared head an episode finds further work by itself.
                 first, total = route.work(0 if explorer.decoder.shared else wanted / 2)

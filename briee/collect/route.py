@@ -3,6 +3,7 @@
 import numpy as np
 
 from briee.planning.explorer import Explorer, Optimism
+from briee.planning.sparse import IMPATIENCE
 
 LIKELY = 0.05  # a state that fewer episodes arrive at is not counted as work
 
@@ -14,26 +15,36 @@ def missing_visits(optimism: Optimism, h: int, states: np.ndarray) -> np.ndarray
 
 
 class Route:
-    """The optimistic plan over `levels`. A pair is unknown if its bonus exceeds `threshold`."""
+    """The optimistic plan over `levels`. A pair is unknown if its bonus exceeds `threshold`.
 
-    def __init__(self, explorer: Explorer, threshold: float, levels: range) -> None:
+    The `surest` plan values all unknown pairs alike, so it maximises the probability of meeting one.
+    """
+
+    def __init__(self, explorer: Explorer, threshold: float, levels: range, surest: bool = False) -> None:
         self.model, self.levels = explorer.data.model, levels
         self.optimism = explorer.optimism(threshold)
-        self.q = explorer.plan(self.optimism, levels).tables
+        self.q = {} if surest else explorer.plan(self.optimism, levels).tables
         self.actions: dict[int, np.ndarray] = {}
         self.frontier: dict[int, np.ndarray] = {}  # the states whose best action is unknown
         self.reach: dict[int, np.ndarray] = {}  # each state's probability of coming to an unknown pair
         self._kernels = {h: self.model.kernel(h) for h in levels}
         reach = np.zeros(explorer.decoder.states(min(levels.stop, self.model.horizon - 1)) + 1)
         for h in reversed(levels):
+            expected = self._kernels[h].expect(reach)
+            if surest:
+                self.q[h] = np.maximum((1 - IMPATIENCE) * expected, self.optimism.at(h) > 0)
             self.actions[h] = self.q[h].argmax(1)
             chosen = np.arange(len(self.q[h])), self.actions[h]
             self.frontier[h] = self.optimism.at(h)[chosen] > 0
-            onward, reach = self._kernels[h].expect(reach)[chosen], np.zeros(len(self.q[h]) + 1)
+            onward, reach = expected[chosen], np.zeros(len(self.q[h]) + 1)
             self.reach[h] = np.maximum(onward, self.frontier[h], out=reach[:-1])
 
     def covers(self, h: int, states: np.ndarray) -> bool:
         return h in self.levels and states.max() < len(self.q[h])
+
+    def chance(self) -> float:
+        """That an episode meets an unknown pair."""
+        return float(self.model.starts() @ self.reach[0])
 
     def onward(self, h: int) -> np.ndarray:
         """The optimistic value of where each pair leads, without its own bonus: (states, actions)."""

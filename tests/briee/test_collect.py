@@ -1,5 +1,7 @@
 """D and D' against their definitions, in an environment whose observations tell the whole history."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -12,6 +14,7 @@ from briee.collect.sampler import Sampler
 from briee.collect.uniform import switch_at_every_level
 from briee.envs.lock import combination_lock
 from briee.interfaces import Problem, Step
+from briee.networks.heads import Head
 from briee.networks.trunks import Trunk
 
 H, A, GREEDY = 5, 4, 2
@@ -178,3 +181,25 @@ def test_the_episodes_of_one_state_take_turns_among_its_good_actions():
     states = np.array([1, 0, 1, 1, 0, 1, 2, 2])
     q = np.array([[1.0, 9, 2], [9.5, 1, 10], [-3, -1, -2]])
     assert spread_actions(q[states], states).tolist() == [2, 1, 0, 2, 1, 0, 1, 1]
+
+
+def test_a_state_that_is_hardly_ever_met_does_not_raise_the_quota():
+    """Action 0 leads to an untried state 9 times in 100, and action 1 surely to one at the last level."""
+    horizon = 30
+    env = combination_lock(horizon, actions=2)
+    agent = Briee().build(Problem(horizon, 2, env.observation_shape, Trunk(), torch.device("cpu")))
+    for h in range(horizon):
+        agent.decoder.heads[h] = Head.nearest(torch.eye(3, *env.observation_shape))
+
+    def count(h, state, action, following, times=100):
+        agent.data.model.add(
+            h, np.full(times, 2 * state + action), np.full(times, following), np.zeros(times)
+        )
+
+    count(0, 0, 0, 0, 91), count(0, 0, 0, 2, 9), count(0, 0, 1, 1)
+    for h, state, action in itertools.product(range(1, horizon), (0, 1), (0, 1)):
+        if (h, state) != (horizon - 1, 1):
+            count(h, state, action, state if h + 1 < horizon else -1)
+    agent.rollins.states = agent.decoder.total_states
+    metrics = agent.rollins.collect(Sampler(env, 0, budget=1), agent.explorer)
+    assert metrics["quota"] == 1 and metrics["reach"] == pytest.approx(1)
