@@ -168,5 +168,7 @@ def _may_be_distracted(decoder: Decoder, data: Data) -> bool:
     """Whether appearance tells no states apart, or so many that chance may have multiplied them."""
     if not any(isinstance(head, Prototypes) and len(head.bias) > 1 for head in decoder.heads):
         return True
-    by_chance = np.count_nonzero(data.model.starts()) > 1 or data.model.pooled.stochastic
+    # Noise makes a stray state now and then, which is no sign of chance in the task.
+    edges, pairs = data.model.pooled, len(np.unique(data.model.pooled["pair"]))
+    by_chance = data.model.starts().max() < 0.8 or edges.size - pairs > 0.05 * (edges["count"].sum() - pairs)
     return decoder.shared and decoder.total_states > FEW_STATES and bool(by_chance)
