@@ -123,7 +123,7 @@ SUITES = {
         Task("A graph of 20,000 states", GRAPH, 3),
     ],
     "noisy": [
-        *(Task(f"DeepSea {size}", deep_sea(size) + NOISY, 3) for size in (20, 50, 100)),
+        *(Task(f"DeepSea {size}", deep_sea(size) + NOISY, 1 if size > 50 else 3) for size in (20, 50, 100)),
         Task("Stochastic DeepSea 20", STOCHASTIC_SEA + NOISY, 5),
         Task("CliffWalking", CLIFF + NOISY + "stop.target_return=-13.13", 5),
         Task("Taxi", TAXI + NOISY + "stop.target_return=7.85", 3),
@@ -156,7 +156,7 @@ SUITES = {
         ),
         Task("No rising quota", BITS, 3, {"collect.frontier.STALLED": 0}),
         Task("No early end of an episode", lock(25), 5, {"collect.actions.HOPELESS": -1}),
-        Task("No spreading over good actions", GRAPH, 3, {"collect.actions.GOOD": math.inf}),
+        Task("No spreading over good actions", GRAPH, 1, {"collect.actions.GOOD": math.inf}),
         Task("No greedy steps", DOOR_KEY, 3, {"collect.frontier.GREEDY_SHARE": 0}),
         Task("No shared levels", TAXI + "agent.share_levels=false", 3),
         Task("No level effects", DOOR_KEY, 3, {"planning.latent_model.level_effects": lambda *_: NO_EFFECTS}),
