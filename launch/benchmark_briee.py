@@ -171,7 +171,7 @@ SUITES = {
             "No merging",
             BITS + "env.bits=100",
             5,
-            {"replearn.response.merge_states": lambda states, _: states},
+            {"replearn.response.merge_states": lambda members, _: members},
         ),
         Task(
             "No weight on busy states", DISTRACTORS, 5, {"planning.bonus.Elliptical.__call__": plain_counts}

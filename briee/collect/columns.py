@@ -9,6 +9,13 @@ from torch import Tensor
 GROWTH = 1.5
 
 
+def positions(column: np.ndarray, values: int) -> list[np.ndarray]:
+    """Where `column` holds each number from 0 to `values` − 1. Negative entries are left out."""
+    rows = np.flatnonzero(column >= 0)
+    ends = np.bincount(column[rows], minlength=values).cumsum()
+    return np.split(rows[column[rows].argsort(kind="stable")], ends)[:values]
+
+
 class Columns:
     """Named NumPy columns of one length."""
 

@@ -11,57 +11,63 @@ LOUDEST = 100  # times the quietest feature's range; a louder one is scaled down
 
 
 def principal_components(centred: Tensor, rank: int) -> tuple[Tensor, Tensor]:
-    """The `rank` largest variances, in descending order, and their directions (D, rank)."""
-    rows, width = centred.shape
+    """The `rank` largest variances, in descending order, and their directions (..., D, rank)."""
+    rows, width = centred.shape[-2:]
     if min(rows, width) > 2 * rank:
         _, singular, directions = torch.svd_lowrank(centred, rank + 4)
-        return singular[:rank].square() / rows, directions[:, :rank]
-    wide = centred.double() if width > rows else centred.double().T
-    squares, vectors = (part.flip(-1)[..., :rank] for part in torch.linalg.eigh(wide @ wide.T))
+        return singular[..., :rank].square() / rows, directions[..., :rank]
+    wide = centred.double() if width > rows else centred.double().mT
+    squares, vectors = (part.flip(-1)[..., :rank] for part in torch.linalg.eigh(wide @ wide.mT))
     squares = squares.clamp(min=1e-30)
-    directions = wide.T @ vectors / squares.sqrt() if width > rows else vectors
+    directions = wide.mT @ vectors / squares.sqrt().unsqueeze(-2) if width > rows else vectors
     return squares.float() / rows, directions.float()
 
 
 class Regression(NamedTuple):
-    """On one set of features, for each of RIDGES at once."""
+    """On a padded batch of B sets of features, for each of RIDGES at once."""
 
-    centre: Tensor  # (D,)
-    directions: Tensor  # (D, r): (features − centre)·directions are the components
-    components: Tensor  # (rows, r), orthonormal
-    shrinkage: Tensor  # (ridge, r)
-    leverage: Tensor  # (ridge, rows)
+    mask: Tensor  # (B, 1, rows), 0 at the padding
+    components: Tensor  # (B, rows, r), orthonormal or 0
+    shrinkage: Tensor  # (B, ridge, r)
+    leverage: Tensor  # (B, ridge, rows)
+    inflation: Tensor  # (B, ridge, rows): 1 / (1 − leverage)
 
     @staticmethod
-    def on(features: Tensor) -> "Regression":
-        centre = features.mean(0)
-        centred = features - centre
-        spread = centred.abs().amax(0)
-        quietest = spread.where(spread > 1e-5 * centre.abs() + 1e-30, torch.inf).min()
-        gain = (LOUDEST * quietest / spread).clamp(max=1)
+    def on(features: Tensor, mask: Tensor) -> tuple["Regression", Tensor, Tensor]:
+        """Also returns a centre (B, 1, D) and directions (B, D, r), which turn features into components."""
+        rows = mask.sum(-1, keepdim=True)
+        centre = mask @ features / rows
+        centred = (features - centre).mul_(mask.mT)
+        spread = centred.abs().amax(1, keepdim=True)
+        varies = spread > 1e-5 * centre.abs() + 1e-30
+        gain = (LOUDEST * spread.where(varies, torch.inf).amin(-1, keepdim=True) / spread).clamp(max=1)
         variances, directions = principal_components(centred * gain, MOST_COMPONENTS)
-        directions = directions * gain[:, None]
-        kept = variances > (1e-10 * variances[0]).clamp(min=1e-25)
-        ridges = features.new_tensor(RIDGES)[:, None] * variances[0]
-        variances, directions = (
-            variances[kept],
-            directions[:, kept] / (len(features) * variances[kept]).sqrt(),
-        )
-        components, shrinkage = centred @ directions, variances / (variances + ridges)
-        leverage = shrinkage @ components.square().T + 1 / len(features)  # the mean is fitted too
-        return Regression(centre, directions, components, shrinkage, leverage)
+        squares = variances[:, None] * features.shape[1]
+        kept = squares > (1e-10 * squares[..., :1]).maximum(1e-25 * rows)
+        directions = (directions * gain.mT * squares.rsqrt()).where(kept, 0)
+        ridges = features.new_tensor(RIDGES)[:, None] * squares[..., :1]
+        components, shrinkage = centred @ directions, (squares / (squares + ridges)).where(kept, 0)
+        leverage = shrinkage @ components.square().mT + mask / rows  # the mean is fitted too
+        # Where a fit passes through a row, only rounding is left to predict it.
+        inflation = torch.where(leverage < 0.998, 1 / (1 - leverage), 0)
+        return Regression(mask, components, shrinkage, leverage, inflation), centre, directions
 
-    def within(self, rows: Tensor) -> "Regression":
-        """For targets that are 0 outside these rows. Noise that all share is then measured on them all."""
-        return self._replace(components=self.components[rows], leverage=self.leverage[:, rows])
+    def within(self, sets: Tensor, rows: Tensor, mask: Tensor) -> "Regression":
+        """For targets that are 0 outside these rows of these sets: (P,), (P, rows) and the rows' mask.
+
+        Noise that all the rows of a set share is then measured on them all.
+        """
+        own = sets[:, None], rows
+        leverage, inflation = (part.mT[own].mT * mask for part in (self.leverage, self.inflation))
+        return Regression(mask, self.components[own].mul_(mask.mT), self.shrinkage[sets], leverage, inflation)
 
     def predict(self, targets: Tensor) -> Tensor:
-        """Targets with mean 0, (T, rows) -> (ridge, T, rows)."""
-        fitted = (targets @ self.components * self.shrinkage[:, None]) @ self.components.T
-        leverage = self.leverage[:, None]
-        # Where a fit passes through a row, only rounding is left to predict it.
-        return (fitted - leverage * targets) * torch.where(leverage < 0.998, 1 / (1 - leverage), 0)
+        """Targets with mean 0, and 0 at the padding: (B, T, rows) -> (B, ridge, T, rows)."""
+        shrunk = (targets @ self.components)[:, None] * self.shrinkage[:, :, None]
+        fitted = (shrunk.flatten(1, 2) @ self.components.mT).unflatten(1, shrunk.shape[1:3])
+        fitted.addcmul_(self.leverage[:, :, None], targets[:, None], value=-1)
+        return fitted.mul_(self.inflation[:, :, None])
 
     def weights(self, targets: Tensor, ridge: Tensor) -> Tensor:
-        """Of the fit to all rows: (D, T)."""
-        return self.directions @ (targets @ self.components * self.shrinkage[ridge]).T
+        """Of the fit to all rows, on the components. `ridge` is (B, 1, 1), and the result (B, r, T)."""
+        return (targets @ self.components * self.shrinkage.take_along_dim(ridge, 1)).mT

@@ -51,7 +51,7 @@ class MinMaxRepLearn:
         return {
             "levels_fitted": len(due),
             "splits": sum(result.splits for result in results),
-            "gap": max((result.gap for result in results), default=None),
+            "gap": max((result.gap for result in results), default=0.0 if due else None),
             "by_appearance": self.start.noise is not None,
         }
 
@@ -69,10 +69,11 @@ class MinMaxRepLearn:
         for head in heads:
             self.start.refit(decoder, data, head)
         data.decode(decoder)
-        # Deepest first: a level's states are the discriminators of the level before.
-        results = {head: play(decoder, data, head, self.game) for head in sorted(heads, reverse=True)}
+        results = play(decoder, data, heads, self.game)
         self.learned |= any(result.splits for result in results.values())
-        self.at_bound = sorted({*self.at_bound} - heads | {head for head in heads if results[head].at_bound})
+        self.at_bound = sorted(
+            {*self.at_bound} - heads | {head for head in results if results[head].at_bound}
+        )
         return list(results.values())
 
     def _grown(self, decoder: Decoder, data: Data) -> list[int]:

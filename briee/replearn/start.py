@@ -9,7 +9,7 @@ from briee.collect.data import Data
 from briee.networks.decoders import Decoder
 from briee.networks.heads import EUCLIDEAN, Head, Metric, Prototypes
 from briee.replearn.appearance import Noise, cluster, recurring_directions, refine, residual_noise
-from briee.replearn.game import FEW_STATES
+from briee.replearn.game import FEW_STATES, is_learned
 from briee.replearn.relevance import exogenous_features
 from briee.replearn.survey import Survey, gap_across_levels
 
@@ -145,7 +145,7 @@ class Start:
     def refit(self, decoder: Decoder, data: Data, number: int) -> None:
         """Move a head's prototypes to the means of their states, or give it its first."""
         head, most = decoder.heads[number], decoder.most_states(decoder.shared)
-        learned, exact = isinstance(head, Head) and len(head.bias) > 1, self.noise and not self.noise.mean
+        learned, exact = is_learned(head), self.noise and not self.noise.mean
         if self.noise is None or learned or (exact and isinstance(head, Prototypes)):
             return
         if len(index := data.at(decoder.levels_of(number))):

@@ -9,10 +9,11 @@ from briee.collect.data import Data
 from briee.networks.decoders import Decoder
 from briee.networks.heads import EUCLIDEAN, Metric
 from briee.planning.edges import END
-from briee.replearn.adversary import FOLDS, find_split
+from briee.replearn.adversary import FOLDS, find_splits
 from briee.replearn.appearance import FEW_FEATURES, MODE_WIDTH, NOVEL, Noise, estimate_noise
+from briee.replearn.batching import row_mask
 from briee.replearn.game import FEW_STATES
-from briee.replearn.outcomes import Outcomes, reward_bins
+from briee.replearn.outcomes import Outcomes, OutcomeTable, reward_bins
 from briee.replearn.prediction import Predictor, row_ids
 from briee.replearn.regression import Regression
 
@@ -150,7 +151,8 @@ def gap_across_levels(data: Data) -> float:
         return 0.0
     features, level = data.features(data.rows["target"][rows]), data.rows["level"][rows]
     folds = np.searchsorted(np.quantile(level, np.arange(1, FOLDS) / FOLDS), level, "right")
-    outcomes = Outcomes.of(
-        len(rows), np.arange(len(rows)), 0 * level, data.rows["action"][rows], features.device
+    table = OutcomeTable.of(len(rows), np.arange(len(rows)), 0 * level, data.rows["action"][rows])
+    regression, device = Regression.on(features[None], row_mask([rows], features.device))[0], features.device
+    return float(
+        find_splits(regression, Outcomes.of([table], device), torch.as_tensor(folds[None], device=device))[0]
     )
-    return find_split(Regression.on(features), outcomes, torch.as_tensor(folds, device=features.device))[0]

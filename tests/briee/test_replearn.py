@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import one_hot
+from torch.nn.utils.rnn import pad_sequence
 
 from briee.collect.data import Data
 from briee.collect.rows import Rows
@@ -12,14 +14,15 @@ from briee.networks.decoders import Decoder, FrozenDecoder
 from briee.networks.encoder import Encoder
 from briee.networks.heads import Head
 from briee.networks.trunks import Trunk
-from briee.replearn.adversary import find_split
+from briee.replearn.adversary import find_splits
+from briee.replearn.batching import padded, row_mask, similar_sizes
 from briee.replearn.config import GameSettings
-from briee.replearn.outcomes import Outcomes
+from briee.replearn.outcomes import Outcomes, OutcomeTable
 from briee.replearn.published.game import PublishedGame
 from briee.replearn.published.players import orthogonal, ridge_loss
 from briee.replearn.published.table import LevelRows
 from briee.replearn.regression import RIDGES, Regression
-from briee.replearn.response import merge_states
+from briee.replearn.response import best_response, merge_states
 from briee.replearn.schedule import MinMaxRepLearn
 
 CPU = torch.device("cpu")
@@ -76,10 +79,19 @@ def test_the_published_loss_is_the_dense_ridge_loss():
     assert ridge_loss(weight, table, table.next_features, 0.5).item() == pytest.approx(expected, rel=1e-4)
 
 
+def regression_on(*features):
+    return Regression.on(pad_sequence(features, batch_first=True), row_mask(features, CPU))
+
+
+def predictions(features, targets):
+    """For each ridge: (ridge, rows)."""
+    return regression_on(features)[0].predict(targets[None])[0, :, 0]
+
+
 @pytest.mark.parametrize("rows, width", [(30, 5), (12, 40)])
 def test_a_regression_predicts_each_row_as_a_fit_without_it_would(rows, width):
     features, targets = torch.randn(rows, width), torch.randn(1, rows)
-    predicted = Regression.on(features).predict(targets := targets - targets.mean())[0, 0]
+    predicted = predictions(features, targets := targets - targets.mean())[0]
     x, y = (features - features.mean(0)).double().numpy(), targets[0].numpy()
     ridge = RIDGES[0] * np.linalg.eigvalsh(x.T @ x)[-1] * np.eye(width)
     for row in range(rows):
@@ -92,21 +104,25 @@ def test_a_regression_predicts_each_row_as_a_fit_without_it_would(rows, width):
 
 def test_with_more_features_than_rows_no_ridge_leaks_a_rows_own_target():
     targets = torch.randn(1, 100)
-    predicted = Regression.on(torch.randn(100, 300)).predict(targets - targets.mean())[:, 0]
+    predicted = predictions(torch.randn(100, 300), targets - targets.mean())
     assert (predicted @ targets[0] < 0.3 * predicted.norm(dim=1) * targets.norm() + 1e-6).all()
 
 
-def outcomes_of(actions, following):
+def table_of(actions, following):
     rows = np.arange(len(actions))
-    return Outcomes.of(
-        len(rows), rows, actions.numpy(), following.long().numpy(), CPU, int(actions.max()) + 1
-    )
+    return OutcomeTable.of(len(rows), rows, actions.numpy(), following.long().numpy(), int(actions.max()) + 1)
 
 
-def split(features, actions, following):
-    return find_split(
-        Regression.on(features), outcomes_of(actions, following), torch.arange(len(actions)) % 3
-    )
+def splits(*states):
+    """Each state is (features, actions, following)."""
+    outcomes = Outcomes.of([table_of(*state[1:]) for state in states], CPU)
+    folds = torch.as_tensor(padded([np.arange(len(state[0])) % 3 for state in states]))
+    return find_splits(regression_on(*(state[0] for state in states))[0], outcomes, folds)
+
+
+def split(*state):
+    gaps, sides = splits(state)
+    return gaps[0], sides[0]
 
 
 def hidden_halves(seed, share, rows=600):
@@ -148,8 +164,54 @@ def test_states_merge_if_and_only_if_they_behave_alike(seed):
     torch.manual_seed(seed)
     states, actions = torch.randint(6, (1500,)), torch.randint(4, (1500,))
     following = (actions == states % 3) * torch.randint(1, 3, (1500,))
-    merged = merge_states(states, outcomes_of(actions, following))
+    members, outcomes = one_hot(states).T[None].float(), Outcomes.of([table_of(actions, following)], CPU)
+    merged = merge_states(members, outcomes)[0].argmax(0)
     assert torch.equal(merged[:, None] == merged, states[:, None] % 3 == states % 3)
+
+
+def unequal_states():
+    """They differ in their rows, their actions and their outcomes, so each is padded along some axis."""
+    states = []
+    for seed, (rows, actions, outcomes) in enumerate([(600, 2, 2), (150, 4, 2), (300, 3, 5)]):
+        features, hidden, action = hidden_halves(seed, 0.4, rows)
+        following = (action % actions == hidden) * torch.randint(1, outcomes, (rows,))
+        states.append(((features + seed, action % actions, following), hidden))
+    return zip(*states, strict=True)
+
+
+def test_a_state_gets_the_same_split_in_a_batch_as_alone():
+    states, _ = unequal_states()
+    for state, gap, side in zip(states, *splits(*states), strict=True):
+        own_gap, own_side = split(*state)
+        assert gap.item() == pytest.approx(own_gap.item(), rel=1e-2)
+        assert (side[: len(own_side)] == own_side).float().mean() in (0, 1)
+
+
+def test_a_head_gets_the_same_response_in_a_batch_as_alone():
+    def logits(states, guesses):
+        regression, *_ = regression_on(*(state[0] for state in states))
+        members = torch.as_tensor(padded([one_hot(guess).T.float().numpy() for guess in guesses]))
+        outcomes = Outcomes.of([table_of(*state[1:]) for state in states], CPU)
+        weights, biases = best_response(regression, members, outcomes)
+        every = regression.components @ weights + biases[:, None]
+        return [
+            own[: len(guess), bias.isfinite()]
+            for own, guess, bias in zip(every, guesses, biases, strict=True)
+        ]
+
+    states, hidden = unequal_states()
+    guesses = [hidden[0].long(), hidden[1].long(), hidden[2] * torch.randint(1, 3, hidden[2].shape)]
+    for state, guess, truth, batched in zip(states, guesses, hidden, logits(states, guesses), strict=True):
+        assert torch.equal(batched.argmax(1) > 0, truth)
+        torch.testing.assert_close(batched, logits([state], [guess])[0], rtol=1e-2, atol=0.05)
+
+
+def test_batches_hold_every_set_once_with_bounded_padding():
+    sizes = np.random.default_rng(0).geometric(1 / 2000, 200).tolist()
+    batches = list(similar_sizes(sizes, 8000))
+    assert sorted(sum(batches, [])) == list(range(200))
+    for own in ([sizes[position] for position in batch] for batch in batches):
+        assert len(own) == 1 or len(own) * max(own) <= min(1.5 * sum(own) + 1024, 8000)
 
 
 def test_the_game_recovers_a_planted_decoder_from_a_random_start():
