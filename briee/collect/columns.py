@@ -1,5 +1,6 @@
 """Arrays that grow a few rows at a time."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,14 @@ from torch import Tensor
 GROWTH = 1.5
 
 
-def positions(column: np.ndarray, values: int) -> list[np.ndarray]:
-    """Where `column` holds each number from 0 to `values` − 1. Negative entries are left out."""
-    rows = np.flatnonzero(column >= 0)
-    ends = np.bincount(column[rows], minlength=values).cumsum()
-    return np.split(rows[column[rows].argsort(kind="stable")], ends)[:values]
+def positions(column: np.ndarray, values: Sequence[int]) -> list[np.ndarray]:
+    """Where `column` holds each of these ascending `values`."""
+    if not values:
+        return []
+    rows = np.flatnonzero((column >= values[0]) & (column <= values[-1]))
+    rows = rows[column[rows].argsort(kind="stable")]
+    starts, ends = (np.searchsorted(column[rows], values, side) for side in ("left", "right"))
+    return [rows[start:end] for start, end in zip(starts, ends, strict=True)]
 
 
 class Columns:

@@ -1,13 +1,14 @@
 """What the agent has seen: the counts of every step, and a sample of the steps themselves."""
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from briee.collect.columns import Columns, Stack
+from briee.collect.columns import Columns, Stack, positions
 from briee.collect.rows import Rows, is_finite
 from briee.experiment.errors import InputError
 from briee.experiment.limits import require_memory
@@ -74,6 +75,11 @@ class Data:
         """The indices of the stored observations of these levels."""
         level = self.labels["level"]
         return np.flatnonzero((level >= levels.start) & (level < levels.stop))
+
+    def by_head(self, heads: Iterable[int], shared: bool) -> dict[int, np.ndarray]:
+        """The indices of the stored observations of these heads, less the heads that have none."""
+        indices = positions(self.labels["level"] * (not shared), heads := sorted(heads))
+        return {head: index for head, index in zip(heads, indices, strict=True) if len(index)}
 
     def features(self, index: np.ndarray) -> Tensor:
         """The trunk's output for these stored observations: (rows, D)."""
@@ -205,20 +211,30 @@ class Data:
                 chunk = np.arange(start, min(start + CHUNK, self.labels.size))
                 self._features.append(_embed(decoder, self.observations[chunk]))
             decoder.changed_heads.update(range(len(decoder.heads)))
-        outdated: set[int] = set()
-        for levels in map(decoder.levels_of, sorted(decoder.changed_heads)):
-            for index in np.array_split(at := self.at(levels), len(at) // (32 * CHUNK) + 1):
-                self.labels["state"][index] = decoder.decode(self.features(index), levels.start).numpy(
-                    force=True
-                )
-            outdated.update(range(max(levels.start - 1, 0), levels.stop))
-        decoder.changed_heads, decoder.changed_trunk = set(), False
-        if outdated:
-            self.model.replace({h: self._recount(h) for h in sorted(outdated)})
+        changed, decoder.changed_heads, decoder.changed_trunk = decoder.changed_heads, set(), False
+        if not changed:
+            return
+        self.label(self.labels["state"], self.by_head(changed, decoder.shared), decoder.decode)
+        levels = {max(h - step, 0) for head in changed for h in decoder.levels_of(head) for step in (0, 1)}
+        rows = positions(self.rows["level"], sorted(levels))
+        self.model.replace({h: self._recount(h, own) for h, own in zip(sorted(levels), rows, strict=True)})
 
-    def _recount(self, h: int) -> Edges:
-        """Level h's edges under the present states. A stored row stands for its share of its old edge."""
-        rows, old, new = np.flatnonzero(self.rows["level"] == h), self.model.levels[h], Edges()
+    def label(
+        self, states: np.ndarray, indices: dict[int, np.ndarray], decode: Callable[[Tensor, int], Tensor]
+    ) -> None:
+        """Write `decode(features, head)` into `states` at each head's indices, with one read back."""
+        chunks = [
+            (head, chunk)
+            for head, index in indices.items()
+            for chunk in np.array_split(index, len(index) // (32 * CHUNK) + 1)
+        ]
+        if chunks:
+            decoded = torch.cat([decode(self.features(chunk), head) for head, chunk in chunks])
+            states[np.concatenate([chunk for _, chunk in chunks])] = decoded.numpy(force=True)
+
+    def _recount(self, h: int, rows: np.ndarray) -> Edges:
+        """Level h's edges under the present states. Each of its `rows` is a share of its old edge."""
+        old, new = self.model.levels[h], Edges()
         edge, reward = self.rows["edge"][rows], self.rows["reward"][rows]
         weight = old["count"][edge] / old["kept"][edge]
 

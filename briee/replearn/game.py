@@ -40,9 +40,8 @@ class GameResult:
 def play(decoder: Decoder, data: Data, heads: Iterable[int], settings: GameSettings) -> dict[int, GameResult]:
     """Heads with about equally many observations play as one batch."""
     samples = {}
-    for head in sorted(heads, reverse=True) if settings.rounds else ():
-        index, present = data.at(decoder.levels_of(head)), decoder.heads[head]
-        rows_an_action = len(index) / data.num_actions
+    for head, index in reversed(data.by_head(heads if settings.rounds else (), decoder.shared).items()):
+        present, rows_an_action = decoder.heads[head], len(index) / data.num_actions
         if rows_an_action >= 1 if is_learned(present) else _may_hide_states(present, rows_an_action):
             samples[head] = _sample(data, index)
     results: dict[int, GameResult] = {}

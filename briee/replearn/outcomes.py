@@ -115,7 +115,7 @@ def gather_outcomes(data: Data, sets: Sequence[np.ndarray]) -> list[OutcomeTable
         owner[index], place[index] = number, np.arange(len(index))
     states, actions = data.labels["state"], data.num_actions
     source, action, reward, target = (data.rows[name] for name in ("source", "action", "reward", "target"))
-    tables, left, reached = [], positions(owner[source], len(sets)), positions(owner[target], len(sets))
+    tables, (left, reached) = [], (positions(owner[end], range(len(sets))) for end in (source, target))
     for index, leaving, arriving in zip(sets, left, reached, strict=True):
         following = np.where(target[leaving] == END, 0, states[target[leaving]] + 1)
         kinds = [

@@ -66,9 +66,7 @@ class MinMaxRepLearn:
             self.learned, self.fitted_at, self.at_bound = False, {}, []
 
     def _refit(self, decoder: Decoder, data: Data, heads: set[int]) -> list[GameResult]:
-        for head in heads:
-            self.start.refit(decoder, data, head)
-        data.decode(decoder)
+        self.start.refit(decoder, data, heads)
         results = play(decoder, data, heads, self.game)
         self.learned |= any(result.splits for result in results.values())
         self.at_bound = sorted(

@@ -1,5 +1,6 @@
 """Where the game starts: from states by appearance if the data trust them, and otherwise from one state."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ import torch
 from briee.collect.data import Data
 from briee.networks.decoders import Decoder
 from briee.networks.heads import EUCLIDEAN, Head, Metric, Prototypes
-from briee.replearn.appearance import Noise, cluster, recurring_directions, refine, residual_noise
+from briee.replearn.appearance import Noise, recurring_directions, residual_noise
+from briee.replearn.clustering import Guess, cluster
 from briee.replearn.game import FEW_STATES, is_learned
 from briee.replearn.relevance import exogenous_features
 from briee.replearn.survey import Survey, gap_across_levels
@@ -106,9 +108,7 @@ class Start:
         new = residual_noise(self.metric(data.features(sample)), states, old)
         if refit or abs(new.radius() - old.radius()) > old.deviation / 2:
             self.noise = new
-            for number in range(len(decoder.heads)):
-                self.refit(decoder, data, number)
-            data.decode(decoder)
+            self.refit(decoder, data, range(len(decoder.heads)))
 
     def follow_trunk(self, decoder: Decoder, data: Data, learned: bool) -> None:
         """Find the prototypes again in a trunk's new features, or else leave its heads to the game."""
@@ -127,12 +127,7 @@ class Start:
         if not (survey.distinct or decoder.encoder.is_linear):
             return False  # a trunk would learn whatever outliers became states
         for shared in dict.fromkeys([share, bool(decoder.share_levels)]):
-            states, heads = np.zeros(data.labels.size, np.int64), {}
-            for number in [0] if shared else np.unique(data.labels["level"]).tolist():
-                index = data.at(range(data.horizon) if shared else range(number, number + 1))
-                features = data.features(index)
-                heads[number] = cluster(features, survey.noise, decoder.most_states(shared), survey.metric)
-                states[index] = heads[number].decode(features).numpy(force=True)
+            heads, states = _clustered(data, survey, shared, decoder.most_states(shared))
             if survey.trusts(data, states, shared, survey.noise, decoder.latent_states):
                 self.noise, self.metric = survey.noise, survey.metric
                 decoder.reset(shared)
@@ -142,19 +137,25 @@ class Start:
                 return True
         return False
 
-    def refit(self, decoder: Decoder, data: Data, number: int) -> None:
-        """Move a head's prototypes to the means of their states, or give it its first."""
-        head, most = decoder.heads[number], decoder.most_states(decoder.shared)
-        learned, exact = is_learned(head), self.noise and not self.noise.mean
-        if self.noise is None or learned or (exact and isinstance(head, Prototypes)):
+    def refit(self, decoder: Decoder, data: Data, numbers: Iterable[int]) -> None:
+        """Move these heads' prototypes to the means of their states, or give them their first."""
+        if self.noise is None:
             return
-        if len(index := data.at(decoder.levels_of(number))):
-            features = data.features(index)
-            states = torch.as_tensor(data.labels["state"][index], device=decoder.device)
-            if isinstance(head, Prototypes):
-                decoder.set_head(number, refine(features, states, self.noise, head.centre, most, self.metric))
-            else:
-                decoder.set_head(number, cluster(features, self.noise, most, self.metric))
+        has_prototypes = {
+            n: isinstance(decoder.heads[n], Prototypes) for n in numbers if not is_learned(decoder.heads[n])
+        }
+        indices = data.by_head(
+            [n for n, has in has_prototypes.items() if self.noise.mean or not has], decoder.shared
+        )
+
+        def guess(number: int) -> Guess:
+            states = torch.as_tensor(data.labels["state"][indices[number]], device=decoder.device)
+            return Guess(data.features(indices[number]), states if has_prototypes[number] else None)
+
+        heads = cluster(map(guess, indices), self.noise, decoder.most_states(decoder.shared), self.metric)
+        for number, head in zip(indices, heads, strict=True):
+            decoder.set_head(number, head)
+        data.decode(decoder)
 
     def state_dict(self) -> dict[str, Any]:
         return {"noise": self.noise, "metric": list(self.metric)}
@@ -162,6 +163,19 @@ class Start:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.noise = state["noise"] and Noise(*state["noise"])
         self.metric = Metric(*state["metric"])
+
+
+def _clustered(
+    data: Data, survey: Survey, shared: bool, most: int
+) -> tuple[dict[int, Prototypes], np.ndarray]:
+    """Fresh prototypes for each head that has observations, and the states that they give all those."""
+    indices = data.by_head(range(1 if shared else data.horizon), shared)
+    found = cluster(
+        (Guess(data.features(index)) for index in indices.values()), survey.noise, most, survey.metric
+    )
+    heads, states = dict(zip(indices, found, strict=True)), np.zeros(data.labels.size, np.int64)
+    data.label(states, indices, lambda features, number: heads[number].decode(features))
+    return heads, states
 
 
 def _may_be_distracted(decoder: Decoder, data: Data) -> bool:

@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from briee.networks.heads import Head, Prototypes
-from briee.replearn.appearance import Noise, cluster, estimate_noise, refine, residual_noise
+from briee.replearn.appearance import Noise, estimate_noise, residual_noise
+from briee.replearn.clustering import Guess, cluster
 
 WIDTH, DEVIATION = 20, 0.1
 NOISE = Noise(WIDTH * DEVIATION**2, (2 * WIDTH) ** 0.5 * DEVIATION**2, 1e-10)  # the moments of a χ²
@@ -54,7 +55,7 @@ def test_the_radius_is_a_quantile_of_the_noise():
 @pytest.mark.parametrize("states, rows", [(1, 300), (7, 300), (300, 1200)])
 def test_clustering_finds_the_planted_states(seed, states, rows):
     features, labels = clusters(seed, states, rows)
-    head = cluster(features, NOISE, 1000)
+    (head,) = cluster([Guess(features)], NOISE, 1000)
     assert same_partition(head.decode(features), labels)
     assert torch.equal(head.softmax_linear()(features).max(1).values, torch.ones(rows))
     assert torch.equal(head.softmax_linear().decode(features), head.decode(features))
@@ -65,13 +66,23 @@ def test_refining_splits_what_is_wide_and_merges_what_is_close(seed):
     features, labels = clusters(seed, 4, 400)
     guess = torch.where(labels == 1, 0, labels)
     guess[(labels == 3) & (torch.rand(400) < 0.5)] = 4
-    assert same_partition(refine(features, guess, NOISE, features.mean(0), 100).decode(features), labels)
+    (head,) = cluster([Guess(features, guess)], NOISE, 100)
+    assert same_partition(head.decode(features), labels)
+
+
+def test_heads_in_one_batch_keep_their_own_states_even_where_those_look_alike():
+    features, labels = clusters(0, 6, 1500)
+    parts = [labels < 4, torch.arange(1500) == 7, labels < 1, labels >= 0, labels > 3]
+    heads = cluster([Guess(features[own], labels[own] // 2) for own in parts], NOISE, 100)
+    for own, head in zip(parts, heads, strict=True):
+        assert len(head.bias) == len(labels[own].unique())
+        assert same_partition(head.decode(features[own]), labels[own])
 
 
 @pytest.mark.parametrize("most", [8, 1000])
 def test_prototypes_grow_for_new_states_alone_and_up_to_a_bound(most):
     features, labels = clusters(0, 30, 1500)
-    first = cluster(features[labels < 5], NOISE, most)
+    (first,) = cluster([Guess(features[labels < 5])], NOISE, most)
     assert first.grown(features[labels < 5], most)[0] is first
     head, states = first.grown(features, most)
     assert isinstance(head, Prototypes) and len(head.bias) == min(most, 30)
