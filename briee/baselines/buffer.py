@@ -1,7 +1,9 @@
 """All the transitions collected so far, level by level."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
+
+from torch import Tensor
 
 from briee.collect.rows import Rows, concatenate, require_finite
 
@@ -22,3 +24,11 @@ class Buffer:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.levels = {h: Rows(**state[str(h)]) for h in sorted(map(int, state))}
+
+
+def mapped(levels: Mapping[int, Rows], features: Callable[[Tensor, int], Tensor]) -> dict[int, Rows]:
+    """Each level's rows with `features(states, h)` in place of both their states."""
+    return {
+        h: rows._replace(states=features(rows.states, h), next_states=features(rows.next_states, h))
+        for h, rows in levels.items()
+    }

@@ -5,17 +5,15 @@ from typing import Any
 
 import torch
 
-from briee.baselines.composite import Composite
+from briee.baselines.buffer import mapped
 from briee.collect.rows import Rows
 from briee.experiment.limits import require_memory
 from briee.interfaces import Problem
 from briee.planning.lsvi import LinearQ
 
 
-class Counts(Composite):
+class Counts:
     """The visits and summed rewards of each (level, action, state), and how often it led to each state."""
-
-    saved = "visits", "rewards", "edges", "edge_visits"
 
     def __init__(self, problem: Problem, states: int) -> None:
         shape = (problem.horizon, problem.num_actions, states)
@@ -54,10 +52,14 @@ class Counts(Composite):
             values = q[h].amax(0)
         return LinearQ(weights := q.float(), weights.new_zeros(horizon))
 
+    def state_dict(self) -> dict[str, Any]:
+        tables = {"visits": self.visits, "rewards": self.rewards}
+        return tables | {"edges": self.edges, "edge_visits": self.edge_visits}
+
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if "buffer" not in state:
-            return super().load_state_dict(state)
+            self.visits, self.rewards = state["visits"], state["rewards"]
+            self.edges, self.edge_visits = state["edges"], state["edge_visits"]
+            return
         for h, columns in state["buffer"].items():  # the first release kept every step, with one-hot states
-            rows = Rows(**columns)
-            rows = rows._replace(states=rows.states.argmax(1), next_states=rows.next_states.argmax(1))
-            self.add({int(h): rows})
+            self.add(mapped({int(h): Rows(**columns)}, lambda states, _: states.argmax(1)))

@@ -32,12 +32,11 @@ class Flambe:
 
 
 class FlambeAgent(Composite, Agent):
-    saved = "passes", "model"
-
     def __init__(self, settings: Flambe, problem: Problem) -> None:
         self.settings = settings
         self.passes = Passes(problem, settings.level_episodes, settings.latent_states)
         self.model = Model(problem, settings.latent_states, settings.model)
+        self.parts = {"passes": self.passes, "model": self.model}
 
     def round(self, sampler: Sampler) -> Metrics:
         model, passes, cover, likelihood = self.model, self.passes, None, None

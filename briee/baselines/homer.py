@@ -50,8 +50,6 @@ class Homer:
 
 
 class HomerAgent(Composite, Agent):
-    saved = "passes", "decoder", "buffer", "reach"
-
     def __init__(self, settings: Homer, problem: Problem) -> None:
         self.settings, self.num_actions, z = settings, problem.num_actions, settings.latent_states
         self.passes = Passes(problem, settings.level_episodes, z)
@@ -65,6 +63,7 @@ class HomerAgent(Composite, Agent):
         # Each pair's chance to reach each backward state, for the level fitted last: (Z, actions, Z).
         self.reach = torch.zeros(z, problem.num_actions, z, device=problem.device)
         self._cache: dict[int, tuple[Rows, Backup]] = {}
+        self.parts = {"passes": self.passes, "decoder": self.decoder, "buffer": self.buffer}
 
     def round(self, sampler: Sampler) -> Metrics:
         h, loss = self.passes.level, None
@@ -100,9 +99,12 @@ class HomerAgent(Composite, Agent):
         grams = [block_gram(rows.states, rows.actions, self.num_actions) for rows in levels.values()]
         return LinearValues.of(self.decoder, lsvi(levels, torch.stack(grams)))
 
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"reach": self.reach}
+
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self._cache = {}
+        self.reach, self._cache = state["reach"], {}
 
 
 def abstract(decoder: FixedDecoder, rows: Rows, num_actions: int, settings: Homer) -> tuple[Tensor, float]:

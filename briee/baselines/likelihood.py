@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor
 
-from briee.baselines.buffer import Buffer
+from briee.baselines.buffer import Buffer, mapped
 from briee.baselines.composite import Composite
 from briee.baselines.gaussians import Frame, Gaussians, fit_mixture, scatter_of
 from briee.baselines.planning import Backup
@@ -107,8 +107,6 @@ def _expectation(
 class Model(Composite):
     """The transitions so far, and the model of each level that has any."""
 
-    saved = "decoder", "buffer"
-
     def __init__(self, problem: Problem, states: int, settings: ModelSettings) -> None:
         self.num_actions, self.settings = problem.num_actions, settings
         size = math.prod(problem.observation_shape)
@@ -121,12 +119,10 @@ class Model(Composite):
             raise InputError("this agent needs decoder=linear: its model's emissions are Gaussian")
         self.buffer = Buffer()
         self.kernels: dict[int, Kernel] = {}
+        self.parts = {"decoder": self.decoder, "buffer": self.buffer}
 
     def add(self, new: Mapping[int, Rows]) -> None:
-        embed = self.decoder.embed
-        self.buffer.add(
-            {h: r._replace(states=embed(r.states), next_states=embed(r.next_states)) for h, r in new.items()}
-        )
+        self.buffer.add(mapped(new, lambda observations, _: self.decoder.embed(observations)))
 
     def fit(self, h: int) -> float:
         head, self.kernels[h] = maximum_likelihood(

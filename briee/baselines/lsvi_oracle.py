@@ -1,6 +1,7 @@
 """LSVI-UCB on the true features: what exploration costs when no representation has to be learned."""
 
 import math
+from typing import Any
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -45,12 +46,11 @@ class LsviOracleAgent(Composite, Agent):
     """It explores and plans on true states. Its saved policy, like any other, must act on observations,
     so it reads them through a decoder that is trained on the true states as labels."""
 
-    saved = "learner", "labelled"
-
     def __init__(self, settings: LsviOracle, problem: Problem, states: TrueStates) -> None:
         self.settings, self.states = settings, states
         self.learner = Counts(problem, states.number)
         self.labelled = Labelled(problem, states.number, settings.examples)
+        self.parts = {"learner": self.learner, "labelled": self.labelled}
 
     def round(self, sampler: Sampler) -> Metrics:
         settings, shape = self.settings, self.labelled.observations.shape[1:]
@@ -86,8 +86,6 @@ class LsviOracleAgent(Composite, Agent):
 class Labelled(Composite):
     """The first `examples` observations of each true state, and a decoder fitted to them."""
 
-    saved = "decoder", "optimiser", "observations", "labels", "fitted_at"
-
     def __init__(self, problem: Problem, states: int, examples: int) -> None:
         horizon, shape, device = problem.horizon, problem.observation_shape, problem.device
         require_memory(12 * horizon * states * math.prod(shape), f"a decoder of {states} states")
@@ -97,6 +95,7 @@ class Labelled(Composite):
         self.observations = torch.zeros(0, *shape, device=device)
         self.labels = torch.zeros(0, dtype=torch.long, device=device)  # level × states + state
         self.fitted_at = torch.zeros(horizon, states, dtype=torch.long, device=device)
+        self.parts = {"decoder": self.decoder, "optimiser": self.optimiser}
 
     def learn(self, observed: dict[int, Rows], true: dict[int, Rows]) -> None:
         observations = torch.cat([rows.states for rows in observed.values()])
@@ -158,3 +157,12 @@ class Labelled(Composite):
                 # A state that no head knows yet has nothing to learn from.
                 losses = cross_entropy(logits, state, reduction="none") * (self.fitted_at[h, state] > 0)
                 self.optimiser.step(losses.mean(), clip=1.0)
+
+    def state_dict(self) -> dict[str, Any]:
+        examples = {"observations": self.observations, "labels": self.labels, "fitted_at": self.fitted_at}
+        return super().state_dict() | examples
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.observations, self.labels = state["observations"], state["labels"]
+        self.fitted_at = state["fitted_at"]

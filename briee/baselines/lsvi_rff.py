@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import nn
 
+from briee.baselines.buffer import mapped
 from briee.baselines.composite import Composite
 from briee.baselines.lsvi_ucb import LsviUcb, round_size
 from briee.collect.rollouts import collect_at_random, follow
@@ -37,8 +38,6 @@ class LsviRff:
 
 
 class LsviRffAgent(Composite, Agent):
-    saved = "features", "learner"
-
     def __init__(self, settings: LsviRff, problem: Problem) -> None:
         if not (isinstance(problem.trunk, Trunk) and problem.trunk.kind == "linear"):
             raise InputError("lsvi_rff learns no decoder: leave decoder=linear")
@@ -46,6 +45,7 @@ class LsviRffAgent(Composite, Agent):
         require_memory(4 * count * math.prod(shape), f"{count} features of observations of shape {shape}")
         self.settings, self.learner = settings, LsviUcb(problem, count, settings.bonus, settings.ridge)
         self.features = FourierFeatures(shape, count, settings.bandwidth).to(problem.device)
+        self.parts = {"features": self.features, "learner": self.learner}
 
     def round(self, sampler: Sampler) -> Metrics:
         features = self.features
@@ -57,12 +57,7 @@ class LsviRffAgent(Composite, Agent):
         else:  # all actions are still tied, and the kernel has no scale yet
             new = collect_at_random(sampler, episodes)
             features.standardise.calibrate(torch.cat([rows.states for rows in new.values()]))
-        self.learner.add(
-            {
-                h: rows._replace(states=features(rows.states, h), next_states=features(rows.next_states, h))
-                for h, rows in new.items()
-            }
-        )
+        self.learner.add(mapped(new, features))
         return {}
 
     def policy(self) -> nn.Module:

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from briee.baselines.buffer import Buffer
-from briee.baselines.composite import Composite
 from briee.collect.rows import Rows
 from briee.collect.sampler import Sampler
 from briee.experiment.limits import require_memory
@@ -33,10 +32,8 @@ def best_actions(values: Tensor, bonus: float) -> Tensor:
     return (tied + torch.rand_like(values)).argmax(1)
 
 
-class LsviUcb(Composite):
+class LsviUcb:
     """`bonus` is c in units of the largest reward seen, and φ(s,a) = onehot(a) ⊗ `width` features."""
-
-    saved = "buffer", "gram"
 
     def __init__(self, problem: Problem, width: int, bonus: float, ridge: float) -> None:
         horizon, actions = problem.horizon, problem.num_actions
@@ -68,6 +65,9 @@ class LsviUcb(Composite):
     def greedy(self) -> LinearQ:
         return backward_pass(self.buffer.levels, self.inverse)
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"buffer": self.buffer.state_dict(), "gram": self.gram}
+
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self.inverse = invert(self.gram, self.ridge)
+        self.buffer.load_state_dict(state["buffer"])
+        self.gram, self.inverse = state["gram"], invert(state["gram"], self.ridge)

@@ -42,8 +42,6 @@ class Moffle:
 
 
 class MoffleAgent(Composite, Agent):
-    saved = "passes", "decoder", "data", "replearn"
-
     def __init__(self, settings: Moffle, problem: Problem) -> None:
         z, horizon = settings.latent_states, problem.horizon
         require_memory(48 * horizon * problem.num_actions * z * z, f"{horizon} levels of {z} latent states")
@@ -52,6 +50,12 @@ class MoffleAgent(Composite, Agent):
         self.decoder = Decoder(encoder, horizon, problem.device, z, share_levels=False)
         self.data = Data(self.decoder, problem.num_actions)
         self.replearn = MinMaxRepLearn(settings.start == "linear", game=settings.game)
+        self.parts = {
+            "passes": self.passes,
+            "decoder": self.decoder,
+            "data": self.data,
+            "replearn": self.replearn,
+        }
 
     def round(self, sampler: Sampler) -> Metrics:
         data, passes, features, cover, metrics = self.data, self.passes, self.decoder.fixed(), None, {}

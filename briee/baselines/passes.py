@@ -5,7 +5,6 @@ import math
 import torch
 from torch import Tensor, nn
 
-from briee.baselines.composite import Composite
 from briee.collect.rollouts import follow, uniform_actions
 from briee.collect.rows import Rows
 from briee.collect.sampler import Sampler
@@ -15,10 +14,8 @@ from briee.interfaces import Metrics, Problem
 BYTES_A_NUMBER = 16  # two float32 observations a row, and their copy in a checkpoint
 
 
-class Passes(Composite):
+class Passes:
     """The papers make one pass of a size that needs unknown constants. Here each pass doubles the last."""
-
-    saved = "level", "completed"
 
     def __init__(self, problem: Problem, level_episodes: int, latent_states: int) -> None:
         self.horizon, self.level_episodes = problem.horizon, level_episodes
@@ -58,6 +55,12 @@ class Passes(Composite):
     def expected_return(self) -> float | None:
         """No policy is complete before the first pass is."""
         return None if self.completed else -math.inf
+
+    def state_dict(self) -> dict[str, int]:
+        return {"level": self.level, "completed": self.completed}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.level, self.completed = state["level"], state["completed"]
 
     def _require_rows(self, rows: int) -> None:
         require_memory(rows * self._row_bytes, f"the transitions of {rows:,} episodes")

@@ -67,8 +67,6 @@ class Network(nn.Module):
 
 
 class PpoAgent(Composite, Agent):
-    saved = "actor", "critic", "optimiser"
-
     def __init__(self, settings: Ppo, problem: Problem) -> None:
         width, size = settings.width, math.prod(problem.observation_shape)
         steps = problem.horizon * settings.round_episodes
@@ -81,6 +79,7 @@ class PpoAgent(Composite, Agent):
         self.actor = Network(problem, settings, problem.num_actions).to(problem.device)
         self.critic = Network(problem, settings, 1).to(problem.device)
         self.optimiser = Adam(([*self.actor.parameters(), *self.critic.parameters()], settings.rate))
+        self.parts = {"actor": self.actor, "critic": self.critic, "optimiser": self.optimiser}
 
     def round(self, sampler: Sampler) -> Metrics:
         return self.improve(*self.play(sampler))

@@ -46,18 +46,16 @@ class Novelty(nn.Module):
 
     def forward(self, observations: Tensor) -> Tensor:
         """(rows, *observation_shape) -> (rows,)."""
-        return (
-            (self.output(self.predictor(observations)) - self.target(observations)[:, :-1]).square().mean(1)
-        )
+        errors = self.output(self.predictor(observations)) - self.target(observations)[:, :-1]
+        return errors.square().mean(1)
 
 
 class PpoRndAgent(Composite, Agent):
-    saved = "ppo", "novelty", "optimiser"
-
     def __init__(self, settings: PpoRnd, problem: Problem) -> None:
         self.settings, self.ppo = settings, PpoAgent(settings.ppo, problem)
         self.novelty = Novelty(problem, settings.ppo.width).to(problem.device)
         self.optimiser = Adam((self.novelty.parameters(), settings.predictor_rate))
+        self.parts = {"ppo": self.ppo, "novelty": self.novelty, "optimiser": self.optimiser}
 
     def round(self, sampler: Sampler) -> Metrics:
         is_first = not sampler.episodes
