@@ -11,9 +11,8 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
-from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -35,28 +34,27 @@ _SIGNAL_HANDLERS = ("briee.experiment.", "submitit.")  # the modules that exit i
 def run_job(sources: Sources, job: str) -> None:
     """Run `job` in the folder that Hydra chose, unless that folder's run is finished."""
     hydra = HydraConfig.get()
-    config, choices = sources.configure(_typed(hydra), stored_runs([Path(hydra.runtime.output_dir)]))
+    folder, words = Path(hydra.runtime.output_dir), cast(list, OmegaConf.to_container(hydra.overrides.task))
+    config, choices = sources.configure(words, stored_runs([folder]))
+    run = functools.partial(_run, job, config, choices, folder)
     prepare_process()
     if hydra.mode == RunMode.MULTIRUN:
+        sweep = Path(hydra.sweep.dir).resolve()
         if config.get("device") in ("auto", "cuda"):
-            claim_gpu(Path(hydra.sweep.dir))
-        _run_in_sweep(config, choices, job, hydra)
+            claim_gpu(sweep)
+        _run_in_sweep(lambda: run(sweep.name), job_label(folder.name, words))
     else:
-        _run_alone(config, choices, job, hydra)
+        _run_alone(run, str(hydra.run.dir))
 
 
-def _typed(hydra: HydraConf) -> list[str]:
-    return cast(list[str], OmegaConf.to_container(hydra.overrides.task))
-
-
-def _run_alone(config: DictConfig, choices: dict[str, str], job: str, hydra: HydraConf) -> None:
+def _run_alone(run: Callable[[], Record], folder: str) -> None:
     try:
         with explained_errors():  # here, before Hydra adds a line of its own
-            record = _run(config, choices, job, hydra, sweep=None)
+            record = run()
     finally:
-        if str(hydra.run.dir).startswith("outputs/"):
+        if folder.startswith("outputs/"):
             with suppress(OSError):  # removes the folders that Hydra made only if a refusal left them empty
-                os.removedirs(hydra.run.dir)
+                os.removedirs(folder)
     print(_outcome(record))
     print(f"Run folder: {record.folder}")
     if record.summary and record.summary["interrupted"]:
@@ -64,10 +62,9 @@ def _run_alone(config: DictConfig, choices: dict[str, str], job: str, hydra: Hyd
     _obey_signal(record)
 
 
-def _run_in_sweep(config: DictConfig, choices: dict[str, str], job: str, hydra: HydraConf) -> None:
-    name = job_label(Path(hydra.runtime.output_dir).name, _typed(hydra))
+def _run_in_sweep(run: Callable[[], Record], name: str) -> None:
     try:
-        record = _run(config, choices, job, hydra, sweep=Path(hydra.sweep.dir).resolve().name)
+        record = run()
     except Exception as error:
         if (message := explain(error)) is None:
             traceback.print_exc()
@@ -79,18 +76,17 @@ def _run_in_sweep(config: DictConfig, choices: dict[str, str], job: str, hydra: 
 
 
 def _run(
-    config: DictConfig, choices: dict[str, str], job: str, hydra: HydraConf, sweep: str | None
+    job: str, config: DictConfig, choices: dict[str, str], folder: Path, sweep: str | None = None
 ) -> Record:
-    unresolved = cast(dict[str, Any], OmegaConf.to_container(config))
     record = Record(
-        Path(hydra.runtime.output_dir),
-        cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True)),
+        folder,
+        cast(dict, OmegaConf.to_container(config, resolve=True, throw_on_missing=True)),
         tracker_mode=config.tracker.mode,
         progress=sweep is None,
         checkpoint_seconds=config.checkpoint.seconds,
         package=job.partition(".")[0],
         choices=choices,
-        derived=references(unresolved),
+        derived=references(cast(dict, OmegaConf.to_container(config))),
         group=sweep,
     )
     with suppress(AlreadyFinished), record:
