@@ -71,6 +71,18 @@ def test_a_run_keeps_a_default_that_has_changed(unfinished, release, launch):
     assert report_rows() == {"deficit change=0.25": ["new"], "deficit change=0.5": ["old"]}
 
 
+@pytest.mark.parametrize("base", ["deficit", "gosprl"])
+def test_a_users_option_that_extends_a_built_in_one_resumes(release, launch, base):
+    Path("own/algo").mkdir(parents=True)
+    Path("own/algo/mine.yaml").write_text(f"defaults: [{base}, _self_]\nplayer: {{range_bonus: 0.2}}")
+    words = ("--config-dir", "own", "algo=mine")
+    launch("old", *words, "stop.episodes=7")
+    before = algo("old")
+    assert "already finished" in launch("old", *words, "stop.episodes=7")
+    release(change=0.1)
+    assert "covered after" in launch("old", *words) and algo("old") == before
+
+
 def test_a_moved_target_and_an_added_key_change_nothing(unfinished, release, launch):
     release(_target_="covgame.deficit.moved", colour="red")
     with pytest.raises(SystemExit, match="algo.colour was red and is now blue"):
@@ -104,6 +116,14 @@ def test_a_key_that_has_gone_serves_only_the_run_that_set_it(release, launch, co
     assert command(*sweep).count(": covered after") == 2
     launch("new", "seed=1")
     assert report_rows() == {"deficit": ["new"], "deficit sharpness=3": ["old"]}
+
+
+def test_a_key_that_has_gone_serves_a_sweep_whose_folder_is_a_variable(release, command, monkeypatch):
+    monkeypatch.setenv("FOLDER", "sweep")  # as in launch/sweep.sh
+    sweep = (*WORDS, "-m", "algo.sharpness=3,4", "hydra.sweep.dir=${oc.env:FOLDER}")
+    command(*sweep, "stop.episodes=7")
+    release(gone=["sharpness"])
+    assert command(*sweep).count(": covered after") == 2
 
 
 @pytest.mark.parametrize("word", ["algo=uniform", "algo=gosprl", "algo.change=0.1", "task=reward_free"])

@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from briee.experiment.cli import sweep
 from briee.experiment.cli.messages import explained_errors
-from briee.experiment.cli.overrides import FOLDER_KEYS, parse
+from briee.experiment.cli.overrides import given_folder, parse
 from briee.experiment.cli.resuming import stored_runs
 from briee.experiment.cli.sources import Sources
 from briee.experiment.cli.workers import stop_workers
@@ -77,10 +77,8 @@ def _read_arguments(package: Path) -> Sources:
         if not (sources.is_group(key) or key.endswith("_target_")):  # its other values have the same keys
             values = values[:1]
         checked.append([f"{override.get_key_element()}={each}" for each in values])
-    folders = [Path(str(each.value())) for each in overrides if each.key_or_group in FOLDER_KEYS]
-    runs = stored_runs(
-        run for folder in folders for run in (folder.glob("*") if flags.multirun else [folder])
-    )
+    folder = given_folder(overrides, "hydra.sweep.dir" if flags.multirun else "hydra.run.dir")
+    runs = stored_runs(folder.glob("*") if flags.multirun else [folder]) if folder else []
     for job in itertools.product(*checked):
         config, choices = sources.configure(job, runs)
         if flags.help:

@@ -1,16 +1,18 @@
 """The command line's `key=value` words, from what users type to what Hydra needs."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
+from omegaconf import OmegaConf
 
 from briee.experiment.cli.sources import Sources
 from briee.experiment.errors import InputError
 
-FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
+_FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 
 
 def parse(word: str, sources: Sources, *, sweeping: bool) -> Override:
@@ -27,13 +29,13 @@ def parse(word: str, sources: Sources, *, sweeping: bool) -> Override:
         spelled = key if built_in else word.partition("=")[0]
     else:
         spelled = f"++{key}"  # `merged` has the last word on keys
-    if key in FOLDER_KEYS and not value:  # an unset shell variable, as a rule
+    if key in _FOLDER_KEYS and not value:  # an unset shell variable, as a rule
         raise InputError(f"{key} is empty; give a folder")
     parser = OverridesParser.create()
     try:
         override = parser.parse_override(f"{spelled}={value}")
         # Hydra would read the folder 2027_01_02 as the number 20270102.
-        if key not in FOLDER_KEYS or isinstance(override.value(), str):
+        if key not in _FOLDER_KEYS or isinstance(override.value(), str):
             return override
     except HydraException as error:
         if re.match(r"""[\[{'"]|\w+\(.*\)$""", value):  # meant as a list, a mapping, a quote or a function
@@ -41,3 +43,10 @@ def parse(word: str, sources: Sources, *, sweeping: bool) -> Override:
     parts = value.split(",") if sweeping and not key.startswith("hydra.") else [value]
     quoted = ",".join(QuotedString(part, Quote.single).with_quotes() for part in parts)
     return parser.parse_override(f"{spelled}={quoted}")
+
+
+def given_folder(overrides: Iterable[Override], key: str) -> Path | None:
+    """The folder typed for `key`, which may come from a variable. None if only Hydra can tell it."""
+    typed = {each.key_or_group: str(each.value()) for each in overrides}.get(key)
+    folder = OmegaConf.select(OmegaConf.create({"dir": typed}), "dir", throw_on_resolution_failure=False)
+    return Path(folder) if folder else None

@@ -8,7 +8,7 @@ from typing import Any, cast
 from omegaconf import OmegaConf
 
 from briee.experiment.errors import InputError
-from briee.experiment.store.defaults import inherited, kept_defaults, updated
+from briee.experiment.store.defaults import changed_defaults, inherited, updated
 from briee.experiment.store.settings import Identity, flatten
 
 
@@ -35,16 +35,12 @@ def for_resuming(
     for key, value in inherited(run).items():
         if key not in typed and key.startswith(own):
             OmegaConf.update(keys, key, value)
-    return _replaced(shipped, kept_defaults(run)), cast(dict[str, Any], OmegaConf.to_container(keys))
-
-
-def _replaced(node: dict[str, Any], values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    return {
-        name: _replaced(value, values, f"{prefix}{name}.")
-        if isinstance(value, dict)
-        else values.get(f"{prefix}{name}", value)
-        for name, value in node.items()
-    }
+    defaults = OmegaConf.create(shipped)
+    for key, (kept, today) in changed_defaults(run).items():
+        # A user's option may extend another built-in one than the group's default, whose keys these are.
+        if (key, today) in flatten(shipped).items():
+            OmegaConf.update(defaults, key, kept)
+    return cast(dict, OmegaConf.to_container(defaults)), cast(dict, OmegaConf.to_container(keys))
 
 
 def _without(node: dict[str, Any], retired: dict[str, Any], prefix: str = "") -> dict[str, Any]:

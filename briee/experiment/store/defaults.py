@@ -26,7 +26,7 @@ def from_format_1(run: Identity) -> Identity:
     return run
 
 
-def kept_defaults(run: Identity) -> dict[str, Any]:
+def _kept_defaults(run: Identity) -> dict[str, Any]:
     """Today's built-in keys, each with the default that this run goes on with."""
     revised, values = revised_groups(run), {**run.retired, **flatten(run.config)}
     former = {
@@ -43,6 +43,12 @@ def kept_defaults(run: Identity) -> dict[str, Any]:
     } | {new: values[old] for old, new in _renamed(run).items() if old in chosen}
 
 
+def changed_defaults(run: Identity) -> Changes:
+    """The default that this run goes on with, and today's, wherever they differ."""
+    kept = _kept_defaults(run)
+    return {key: (kept[key], today) for key, today in _today(run).config.items() if kept[key] != today}
+
+
 def inherited(run: Identity) -> dict[str, Any]:
     """The built-in keys that the user's own classes received, as they did in format 1 without being asked."""
     own_nodes = _own_nodes(run)
@@ -54,7 +60,7 @@ def updated(run: Identity) -> Identity:
     if run.package is None:
         return run
     config, derived, retired = flatten(run.config), dict(run.derived), dict(run.retired)
-    defaults, unset, own_nodes = kept_defaults(run), _unset(run), _own_nodes(run)
+    defaults, unset, own_nodes = _kept_defaults(run), _unset(run), _own_nodes(run)
     for key in run.defaults.keys() & config.keys():
         if key not in defaults and not key.startswith(own_nodes):
             retired[key] = config.pop(key)
