@@ -39,10 +39,8 @@ def _covgame_spaces(file: EpisodeFile) -> Spaces:
     for chunk in file.chunks(["states", "actions"]):
         # A dataset that was topped up may have -1 in place of a terminal state.
         lowest = min(lowest, int(chunk["states"][:, 1:][chunk["actions"] >= 0].min()))
-        states, actions = (
-            max(states, int(chunk["states"].max()) + 1),
-            max(actions, int(chunk["actions"].max()) + 1),
-        )
+        states = max(states, int(chunk["states"].max()) + 1)
+        actions = max(actions, int(chunk["actions"].max()) + 1)
     if (path := file.path.with_name("coverage.npz")).exists():
         _, states, actions = np.load(path)["counts"].shape
     elif (path := file.path.with_name("model.npz")).exists():

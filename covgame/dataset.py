@@ -48,9 +48,9 @@ def dataset_bytes(episodes: int, horizon: int) -> int:
 
 def read_dataset(source: Path | str | Dataset, shape: tuple[int, int, int], table: Table | None) -> Dataset:
     """A checked copy of the episodes in `source`, which must come from an MDP of `shape` (H, S, A)."""
-    in_memory, required, optional = isinstance(source, Dataset), Dataset._fields[:3], Dataset._fields[3:]
+    required, optional = Dataset._fields[:3], Dataset._fields[3:]
     arrays = source._asdict() if isinstance(source, Dataset) else read_archive(source, required, optional)
-    name = "the dataset" if in_memory else str(source)
+    name = "the dataset" if isinstance(source, Dataset) else str(source)
     horizon, state_count, action_count = shape
     episodes = len(np.atleast_1d(arrays["states"]))
     for key, blank in blank_dataset(0, horizon)._asdict().items():
@@ -85,10 +85,8 @@ def read_dataset(source: Path | str | Dataset, shape: tuple[int, int, int], tabl
 
 def _may_end_or_go_on(table: Table) -> bool:
     """Whether some step can reach one state both with and without terminating."""
-    keys, ended = (
-        table.edge_rows * table.states + table.successor % table.states,
-        table.successor >= table.states,
-    )
+    ended = table.successor >= table.states
+    keys = table.edge_rows * table.states + table.successor % table.states
     return bool(np.isin(keys[ended], keys[~ended]).any())
 
 

@@ -45,12 +45,10 @@ class Experience:
         start, stop = self.episodes, self.episodes + len(batch.states)
         if not start and self.model.levels == self.model.horizon and batch.ending_unknown.any():
             self._last_steps_end = self.noisy_rewards = True
+        counted = batch
         if self._last_steps_end:
-            counted = batch._replace(
-                terminated=np.ones(stop - start, bool), ending_unknown=np.zeros(stop - start, bool)
-            )
-        else:
-            counted = batch
+            ended = np.ones(stop - start, bool)
+            counted = batch._replace(terminated=ended, ending_unknown=~ended)
         if stop > len(self._store.states):
             self._grow(2 * stop)
         for stored, new in zip(self._store, batch, strict=True):

@@ -199,7 +199,6 @@ class _Runner:
             if self.mdp.stepped and self.experience.episodes and not record.interrupted:
                 played = self.experience.dataset
                 best = played.rewards.sum(1).argsort()[-final_episodes.EPISODES :]
-                final_episodes.keep(
-                    record, played.actions[best].clip(0).tolist(), self.rewards, str(self.mdp.shape)
-                )
+                actions = played.actions[best].clip(0).tolist()
+                final_episodes.keep(record, actions, self.rewards, str(self.mdp.shape))
         return CollectionResult(self.experience.dataset, answer, record.finish(summary), record.history)

@@ -33,11 +33,8 @@ class Datasets:
         self, env: Environment, agent: Agent, objective: Objective | None, record: Record,
         source: Path | str | None, save: bool,
     ) -> None:  # fmt: skip
-        if (
-            source is not None
-            and record.folder
-            and Path(source).resolve() == (record.folder / FILE_NAME).resolve()
-        ):
+        output = record.folder and (record.folder / FILE_NAME).resolve()
+        if source is not None and Path(source).resolve() == output:
             raise InputError(f"{source} is this run's own dataset: learn from it in another folder")
         self.env, self.judge = env, objective if isinstance(objective, JudgesDataset) else None
         self.writer = DatasetWriter(record, spaces_of(env)) if save or self.judge else None

@@ -61,9 +61,8 @@ class Offline:
         start = 0
         for chunk in self.given.chunks():
             while (done := self.learned - start) < files.size(chunk):
-                yield files.between(
-                    chunk, done, done + min(max(self.learned // 2, FIRST_EPISODES), MOST_EPISODES)
-                )
+                portion = min(max(self.learned // 2, FIRST_EPISODES), MOST_EPISODES)
+                yield files.between(chunk, done, done + portion)
             start += files.size(chunk)
 
     def _add(self, episodes: Episodes) -> None:
@@ -71,11 +70,9 @@ class Offline:
         before = data.observe(decoder, reader.observations(np.arange(files.size(episodes)), 0), 0)
         for h, (rows, actions, rewards, goes_on) in enumerate(reader.levels()):
             finals = reader.observations(rows[~goes_on], h + 1)
-            after = (
-                data.observe(decoder, reader.observations(rows[goes_on], h + 1), h + 1)
-                if goes_on.any()
-                else None
-            )
+            after = None
+            if goes_on.any():
+                after = data.observe(decoder, reader.observations(rows[goes_on], h + 1), h + 1)
             # The other half is for online rows, whose actions can't depend on what the decoder overlooks.
             most = np.minimum(most_rows(decoder, data, h, np.zeros(len(rows), bool)), MANY_ROWS // 2)
             data.add(h, Steps(before, actions, rewards, np.flatnonzero(goes_on), after, finals), most)

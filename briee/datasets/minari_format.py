@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import islice
 from operator import getitem
 from types import ModuleType
 from typing import Any
@@ -123,13 +124,8 @@ class MinariEpisodes:
 
     def chunks(self, names: Sequence[str]) -> Iterator[Episodes]:
         most = max(CHUNK_BYTES // sum(self.headers[name].row_bytes for name in names), 1)
-        rows: list[Episodes] = []
-        for episode in self._whole_episodes():
-            rows.append(self._arrays(episode, names))
-            if len(rows) == most:
-                yield {name: np.stack([row[name] for row in rows]) for name in names}
-                rows = []
-        if rows:
+        episodes = (self._arrays(episode, names) for episode in self._whole_episodes())
+        while rows := list(islice(episodes, most)):
             yield {name: np.stack([row[name] for row in rows]) for name in names}
 
     def _whole_episodes(self) -> Iterator[Any]:
@@ -180,9 +176,7 @@ def _leaves(space: gym.Space, path: Keys) -> Iterator[tuple[FieldSpace, gym.Spac
         case gym.Discrete():
             yield FieldSpace(path, (int(space.n),), (int(space.start),)), space
         case gym.MultiDiscrete():
-            yield (
-                FieldSpace(path, tuple(space.nvec.ravel().tolist()), tuple(space.start.ravel().tolist())),
-                space,
-            )
+            sizes, starts = space.nvec.ravel().tolist(), space.start.ravel().tolist()
+            yield FieldSpace(path, tuple(sizes), tuple(starts)), space
         case gym.Box() | gym.MultiBinary():
             yield FieldSpace(path), space

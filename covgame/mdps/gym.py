@@ -51,16 +51,15 @@ def from_gym(
             if table == "simulate":
                 raise InputError(f"{maker.name} has no transition table P to simulate")
             return stepped
-        doubt, shipped = departure(env), is_toy_text(env)
-        if doubt and table == "simulate":
-            raise InputError(f"{maker.name} may depart from its table through {doubt}: use mdp.table=ignore")
+        if (cause := departure(env)) and table == "simulate":
+            raise InputError(f"{maker.name} may depart from its table through {cause}: use mdp.table=ignore")
         with closing(stepper.copies), own_global_generators():
             mdp = stepper.read_table(env.unwrapped, stationary)
-            if table == "simulate" and not shipped:
+            if table == "simulate" and not is_toy_text(env):
                 stepper.require_followed(mdp)
     if table == "simulate":
         return mdp
-    if doubt:  # each step is still checked, but the table says nothing of the rewards or of the levels
+    if cause:  # each step is still checked, but the table says nothing of the rewards or of the levels
         return dataclasses.replace(stepped, table=mdp.table)
     return dataclasses.replace(
         stepped, table=mdp.table, stationary=mdp.stationary, noisy_rewards=mdp.noisy_rewards
@@ -97,11 +96,9 @@ class _Numbering:
         if self.scalar:
             return number + self.starts[0]
         digits = np.add(np.unravel_index(number, self.sizes), self.starts)
-        return (
-            tuple(digits.tolist())
-            if isinstance(self.space, spaces.Tuple)
-            else digits.reshape(self.space.shape)
-        )
+        if isinstance(self.space, spaces.Tuple):
+            return tuple(digits.tolist())
+        return digits.reshape(self.space.shape)
 
 
 class _Stepper:
@@ -139,11 +136,7 @@ class _Stepper:
         batch = self.play(np.ones(self.shape), episodes, np.random.default_rng(0))
         require_possible(table, batch, meaning)
         for episode, h in np.argwhere(batch.actions >= 0).tolist():
-            state, action, paid = (
-                batch.states[episode, h],
-                batch.actions[episode, h],
-                batch.rewards[episode, h],
-            )
+            state, action, paid = (array[episode, h] for array in batch[:3])
             row = state * table.actions + action
             if not np.isclose(table.reward[table.offsets[row] : table.offsets[row + 1]], paid).any():
                 raise InputError(f"{meaning}: action {action} in state {state} paid {paid:.6g}")

@@ -68,8 +68,6 @@ def _arrivals(table: Table, live: np.ndarray) -> sparse.csr_array:
     for h in range(depth):
         rows = h % table.levels * pairs + np.flatnonzero(np.repeat(live[h], table.actions))
         blocks.append(steps[rows][:, np.flatnonzero(live[h + 1])].T)
-    first, last = (
-        sparse.csr_array((live[0].sum(), 0)),
-        sparse.csr_array((0, live[depth].sum() * table.actions)),
-    )
+    first = sparse.csr_array((live[0].sum(), 0))
+    last = sparse.csr_array((0, live[depth].sum() * table.actions))
     return sparse.block_diag([first, *blocks, last], format="csr")

@@ -117,9 +117,8 @@ class _Shard(gymnasium.Env):
             return {}
         self._batch.close()
         self._batch.enter_context(seeded(seeds[rows[0]]))  # or all workers would share torch's noise
-        return dict(
-            zip(rows, _by_row(self._copies.reset([seeds[row] for row in rows]), len(rows)), strict=True)
-        )
+        observed = self._copies.reset([seeds[row] for row in rows])
+        return dict(zip(rows, _by_row(observed, len(rows)), strict=True))
 
     def advance(self, h: int, rows: Sequence[int], actions: Sequence[int]) -> dict[int, Any]:
         own = [row for row in rows if row % self._workers == self._index]

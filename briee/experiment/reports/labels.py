@@ -60,19 +60,10 @@ def _readable(run: StoredRun, names: Mapping[str, str]) -> dict[str, str]:
 
 def _short_names(runs: Sequence[StoredRun]) -> dict[str, str]:
     """The last part of each import path among the settings, unless two paths share it."""
-    values = (value for run in runs for key, value in run.config.items() if key.endswith("._target_"))
-    items = (
-        item
-        for run in runs
-        for key, value in run.config.items()
-        if key.endswith(".wrappers")
-        for item in value or ()
-    )
-    last = {
-        path: re.split("[.:]", path)[-1]
-        for path in map(str, (*values, *items))
-        if _IMPORT_PATH.fullmatch(path)
-    }
+    settings = [pair for run in runs for pair in run.config.items()]
+    paths = [value for key, value in settings if key.endswith("._target_")]
+    paths += [item for key, value in settings if key.endswith(".wrappers") for item in value or ()]
+    last = {path: re.split("[.:]", path)[-1] for path in map(str, paths) if _IMPORT_PATH.fullmatch(path)}
     uses = Counter(last.values())
     return {path: name for path, name in last.items() if uses[name] == 1}
 

@@ -122,14 +122,10 @@ def _tell_edited_files_apart(runs: Sequence[StoredRun]) -> None:
 def _mark_repeats(runs: Sequence[StoredRun]) -> None:
     """Two runs of one seed are one sample. Count the one that got furthest."""
     finished = (run for run in runs if run.state == "finished" and "seed" in run.config)
-    for copies in grouped(
-        finished, lambda run: (str(run.config["seed"]), *sorted(run.settings.items()))
-    ).values():
+    by_sample = grouped(finished, lambda run: (str(run.config["seed"]), *sorted(run.settings.items())))
+    for copies in by_sample.values():
         counted = max(copies, key=lambda run: (run.reached, run.settled, run.summary["episodes"]))
         for run in copies:
             if run is not counted:
-                run.state, run.note, run.summary = (
-                    "repeated",
-                    f"same seed and settings as {counted.folder}",
-                    {},
-                )
+                run.state, run.summary = "repeated", {}
+                run.note = f"same seed and settings as {counted.folder}"

@@ -174,8 +174,7 @@ class RunFolder:
 
     def require_checkpoint(self) -> dict[str, Any]:
         """The state in the latest checkpoint, for a reader that needs one."""
-        if not self.path.is_dir():
-            raise InputError(f"{self.path} is not a run folder")
+        require_one_run(self.path)
         if (saved := self.load_checkpoint()) is None:
             raise DamagedFile(f"{self.checkpoint} is missing")
         return saved["state"]
