@@ -14,7 +14,7 @@ SHARPNESS = 8
 _LARGE = 10_000  # triplets, from where planning takes most of a run's time
 
 
-@dataclass(frozen=True, config={"arbitrary_types_allowed": True})
+@dataclass(frozen=True, config={"extra": "forbid", "arbitrary_types_allowed": True})
 class Deficit:
     """The reward is λ ∝ (1 - n/c)^`sharpness`, so all targets fill at one pace and finish together.
 

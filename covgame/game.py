@@ -15,7 +15,7 @@ from covgame.hedge import Adversary, Hedge
 from covgame.ucbvi import PolicyPlayer, Ucbvi
 
 
-@dataclass(config={"arbitrary_types_allowed": True})
+@dataclass(config={"extra": "forbid", "arbitrary_types_allowed": True})
 class Game:
     """The two players. c is what was missing when the game began, and n counts the visits since then.
 

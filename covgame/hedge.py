@@ -20,7 +20,7 @@ class Adversary(Protocol):
         """The state after each arm has suffered its `loss`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config={"extra": "forbid"})
 class Hedge:
     """λ ∝ exp(-ξ · total loss), with ξ = `rate` · min(1, √(ln N / V)) and V the losses' summed variance.
 

@@ -18,7 +18,7 @@ class PolicyPlayer(Protocol):
         """(H, S, A) relative weights of the actions, for a `reward` that is (H, S, A) or (1, S, A)."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config={"extra": "forbid"})
 class Ucbvi:
     """Greedy on Q = r + p̂V + max(√(`variance_bonus` · Var(V) / n), `range_bonus` · (top - p̂V) / n).
 

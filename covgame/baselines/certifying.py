@@ -12,7 +12,7 @@ from covgame.explorer import Round, Situation, steady_episodes
 from covgame.tasks.confidence import Confidence, ReturnRange
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config={"extra": "forbid"})
 class RfExpress:
     """Greedy on W_h = min(H, `scale` · 15H²β/n + (1 + 1/H) · p̂ max_a W_{h+1}).
 
@@ -33,7 +33,7 @@ class RfExpress:
         return _greedy(situation, W[:H], self.change)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config={"extra": "forbid"})
 class BpiUcbvi:
     """Greedy on the certificate's own upper bound on Q*."""
 

@@ -17,7 +17,7 @@ class Uniform:
         return Round(np.ones(situation.experience.counts.shape), LONGEST_ROUND)
 
 
-@dataclass(frozen=True, config={"arbitrary_types_allowed": True})
+@dataclass(frozen=True, config={"extra": "forbid", "arbitrary_types_allowed": True})
 class Gosprl:
     """GOSPRL in episodic form: a regret minimiser on the reward 1{n < c}.
 
@@ -31,7 +31,7 @@ class Gosprl:
         return best_response(self.player, situation, np.sign(situation.missing), self.change)
 
 
-@dataclass(frozen=True, config={"arbitrary_types_allowed": True})
+@dataclass(frozen=True, config={"extra": "forbid", "arbitrary_types_allowed": True})
 class Learn2Explore:
     """One level at a time, in rounds whose quotas halve, with reward 1 on the pairs short of their quota.
 

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from covgame.baselines.certifying import BpiUcbvi, RfExpress
+from covgame.baselines.coverage import Gosprl, Learn2Explore
 from covgame.complexity import minimum_flow
-from covgame.deficit import SHARPNESS, deficit_weights
+from covgame.deficit import SHARPNESS, Deficit, deficit_weights
 from covgame.experience import Experience
 from covgame.explorer import Situation
 from covgame.game import Improved, Vanilla
@@ -82,6 +84,14 @@ def test_proven_keeps_a_users_player_and_refuses_constants_that_it_would_drop(ga
         game(player=Ucbvi(range_bonus=2), proven=True)
     with pytest.raises(ValueError, match="another rate"):
         game(adversary=Hedge(rate=2), proven=True)
+
+
+@pytest.mark.parametrize(
+    "kind", [Deficit, Vanilla, Improved, Hedge, Ucbvi, Gosprl, Learn2Explore, RfExpress, BpiUcbvi]
+)
+def test_a_mistyped_argument_is_refused(kind):
+    with pytest.raises(ValueError, match="chnage"):
+        kind(chnage=0.1)
 
 
 def test_the_players_and_phi_star_work_on_counts_alone():
