@@ -11,6 +11,7 @@ from gymnasium import spaces
 from briee.collect.sampler import Sampler
 from briee.envs.gym import GymEnvironment
 from briee.experiment.errors import InputError
+from briee.experiment.gym.seeding import repeatable
 from briee.interfaces import ExposesLatents
 
 
@@ -111,6 +112,16 @@ def test_a_task_drawn_by_the_constructor_is_the_same_in_every_copy(build):
 
     assert len(tasks(0)) == 1 and tasks(0) == tasks(0) != tasks(1)
     assert build() != build()
+
+
+def test_a_numpy_that_takes_its_entropy_elsewhere_breaks_no_other_seeding(monkeypatch):
+    def draws():
+        with repeatable(0):
+            return np.random.rand(), random.Random().random()
+
+    expected = draws()
+    monkeypatch.delattr(np.random.bit_generator, "randbits")
+    assert draws() == expected
 
 
 def test_heavy_environments_get_fewer_copies():

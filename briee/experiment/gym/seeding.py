@@ -54,7 +54,12 @@ def seeded(seed: int, torch_seed: int | None = None) -> Iterator[None]:
 
 @contextmanager
 def repeatable(seed: int) -> Iterator[None]:
-    """`seeded`, and new NumPy or Python generators that are given no seed follow `seed` as well."""
+    """`seeded`, and new NumPy or Python generators that are given no seed follow `seed` as well.
+
+    NumPy has no public way to choose the entropy of `default_rng()`, and replacing that function would miss
+    code that has imported it by name. So this replaces the undocumented `randbits`, where NumPy asks for it.
+    Under a NumPy that asks elsewhere, such generators stay unseeded, and `Copies` refuses a task they draw.
+    """
     entropy, seed_python = random.Random(str(seed)), random.Random.seed
 
     def seed_new(self: random.Random, a: Any = None, version: int = 2) -> None:
@@ -62,7 +67,6 @@ def repeatable(seed: int) -> Iterator[None]:
 
     with (
         seeded(entropy.getrandbits(64), entropy.getrandbits(63)),
-        # NumPy has no documented way to choose the entropy of `default_rng()`; this is where it asks for it.
         _replaced(np.random.bit_generator, "randbits", entropy.getrandbits),
         _replaced(random.Random, "seed", seed_new),
     ):
@@ -71,12 +75,12 @@ def repeatable(seed: int) -> Iterator[None]:
 
 @contextmanager
 def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    original = vars(owner)[name]
-    setattr(owner, name, value)
-    try:
+    """Inside, `owner` has `value` in place of its attribute `name`, if it has one."""
+    with ExitStack() as stack:
+        if name in vars(owner):
+            stack.callback(setattr, owner, name, vars(owner)[name])
+            setattr(owner, name, value)
         yield
-    finally:
-        setattr(owner, name, original)
 
 
 def generators_of(holder: object) -> list[Any]:
