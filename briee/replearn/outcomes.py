@@ -122,9 +122,8 @@ def gather_outcomes(data: Data, sets: Sequence[np.ndarray]) -> list[OutcomeTable
             (place[source[leaving]], action[leaving], following),
             (place[source[leaving]], actions + action[leaving], reward_bins(reward[leaving])),
             (place[target[arriving]], 2 * actions + states[source[arriving]], action[arriving]),
+            (place[target[arriving]], np.full(len(arriving), -1), states[source[arriving]]),
         ]
-        if data.model.decoder.shared:  # a rarely visited state has too few actions to tell, but few ways in
-            kinds.append((place[target[arriving]], np.full(len(arriving), -1), states[source[arriving]]))
         row, group, outcome = map(np.concatenate, zip(*kinds, strict=True))
         tables.append(OutcomeTable.of(len(index), row, group, outcome, actions))
     return tables
