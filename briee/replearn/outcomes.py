@@ -11,6 +11,7 @@ from briee.collect.columns import positions
 from briee.collect.data import Data
 from briee.planning.edges import END
 from briee.replearn.batching import padded
+from briee.replearn.origins import origins
 
 REWARD_BINS = 6
 
@@ -115,14 +116,19 @@ def gather_outcomes(data: Data, sets: Sequence[np.ndarray]) -> list[OutcomeTable
         owner[index], place[index] = number, np.arange(len(index))
     states, actions = data.labels["state"], data.num_actions
     source, action, reward, target = (data.rows[name] for name in ("source", "action", "reward", "target"))
+    model = data.model
+    origin = {} if model.decoder.shared else origins(model, {data.labels["level"][index[0]] - 1 for index in sets})
     tables, (left, reached) = [], (positions(owner[end], range(len(sets))) for end in (source, target))
     for index, leaving, arriving in zip(sets, left, reached, strict=True):
         following = np.where(target[leaving] == END, 0, states[target[leaving]] + 1)
+        past = states[source[arriving]]
+        if len(past) and not model.decoder.shared:
+            past = origin[data.labels["level"][index[0]] - 1][past]
         kinds = [
             (place[source[leaving]], action[leaving], following),
             (place[source[leaving]], actions + action[leaving], reward_bins(reward[leaving])),
             (place[target[arriving]], 2 * actions + states[source[arriving]], action[arriving]),
-            (place[target[arriving]], np.full(len(arriving), -1), states[source[arriving]]),
+            (place[target[arriving]], np.full(len(arriving), -1), past),
         ]
         row, group, outcome = map(np.concatenate, zip(*kinds, strict=True))
         tables.append(OutcomeTable.of(len(index), row, group, outcome, actions))
