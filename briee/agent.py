@@ -146,8 +146,14 @@ class BrieeAgent(Agent):
 
     @property
     def _parts(self) -> dict[str, Stateful]:
-        names = ("decoder", "data", "progress", "rollins", "replearn", "bonus", "planner")
-        return {name: part for name in names if isinstance(part := vars(self)[name], Stateful)}
+        steps = {
+            "rollins": self.rollins,
+            "replearn": self.replearn,
+            "bonus": self.bonus,
+            "planner": self.planner,
+        }
+        parts = {"decoder": self.decoder, "data": self.data, "progress": self.progress, **steps}
+        return {name: part for name, part in parts.items() if isinstance(part, Stateful)}
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts.items()}

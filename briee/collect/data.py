@@ -71,6 +71,11 @@ class Data:
         self.rows = Columns(**whole, reward=float, uniform=bool, second=bool)
         self.rows_ever = 0  # with those that `forget` has dropped
 
+    @property
+    def stacks(self) -> list[Stack]:
+        """All that is on the device."""
+        return [stack for stack in (self.observations, self.finals, self._features) if stack is not None]
+
     def at(self, levels: range) -> np.ndarray:
         """The indices of the stored observations of these levels."""
         level = self.labels["level"]

@@ -50,7 +50,6 @@ def is_finite(values: Tensor) -> bool:
 
 
 def require_finite(rows: Rows, h: int) -> None:
-    for name in ("states", "next_states", "rewards"):
-        if not is_finite(getattr(rows, name)):
-            what = "a reward" if name == "rewards" else "an observation"
+    for what, columns in (("an observation", (rows.states, rows.next_states)), ("a reward", (rows.rewards,))):
+        if not all(map(is_finite, columns)):
             raise InputError(f"{what} at level {h} is NaN or infinite")

@@ -2,7 +2,8 @@
 
 Two states have one origin if the same actions lead to them from the same states, and if they follow the same
 origins: HOMER's backward kinematic inseparability (Misra et al., 2020, https://arxiv.org/abs/1911.05815).
-Every difference between origins thus goes back to an action, so none is exogenous.
+Every difference between origins thus goes back to an action, so none is exogenous. A decoder's errors may
+be, so a state has no origin unless the pairs that lead to it all but always lead to that origin.
 """
 
 from collections.abc import Iterable
@@ -14,6 +15,8 @@ from briee.planning.latent_model import LatentModel
 
 LOOKBACK = 16  # levels; an action's effect is followed through so many in which actions do nothing
 DISTINCT_NATS = 8.0
+SURE = 0.95
+UNSURE = -1  # in place of an origin
 MOST_ENTRIES = 2**22  # of the table that compares all pairs of states
 
 
@@ -31,9 +34,12 @@ def _origins(edges: Edges, before: np.ndarray, states: int, actions: int) -> np.
     """Each state takes the origin of the most visited state from which it does not differ."""
     arrivals, going_on = np.zeros((states, len(before), actions)), edges["next"] != END
     arrivals.reshape(states, -1)[edges["next"][going_on], edges["pair"][going_on]] = edges["count"][going_on]
-    by_origin = arrivals.sum(2) @ (before[:, None] == np.unique(before))
+    by_origin = arrivals.sum(2) @ (before[:, None] == np.unique(before[before != UNSURE]))
     alike = _evidence(arrivals) + _evidence(by_origin[:, None]) <= DISTINCT_NATS
-    return (alike * (1 + by_origin.sum(1))).argmax(1)
+    arrivals = arrivals.reshape(states, -1)
+    origin = (alike * (1 + arrivals.sum(1))).argmax(1)
+    agreement = (origin[:, None] == origin) @ arrivals / (arrivals.sum(0) + 1e-12)  # (states, pairs)
+    return np.where((arrivals * agreement).sum(1) >= SURE * arrivals.sum(1), origin, UNSURE)
 
 
 def _evidence(counts: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from briee.collect.columns import positions
 from briee.collect.data import Data
 from briee.planning.edges import END
 from briee.replearn.batching import padded
-from briee.replearn.origins import origins
+from briee.replearn.origins import UNSURE, origins
 
 REWARD_BINS = 6
 
@@ -106,29 +106,29 @@ class Outcomes(NamedTuple):
 
 
 def gather_outcomes(data: Data, sets: Sequence[np.ndarray]) -> list[OutcomeTable]:
-    """The outcomes of each of these disjoint sets of stored observations.
+    """The outcomes of each of these disjoint sets of stored observations, each of which has one head.
 
-    The groups are the next state after each action, the reward after each action, and the action that led
-    here from each previous state. Under a shared head the previous state is a group too.
+    The groups are the next state after each action, the reward after each action, the action that led here
+    from each previous state, and that state's origin. Under a shared head, each state is its own origin.
     """
     owner, place = np.full((2, data.labels.size + 1), -1)  # the spare entry is the end of an episode
     for number, index in enumerate(sets):
         owner[index], place[index] = number, np.arange(len(index))
     states, actions = data.labels["state"], data.num_actions
     source, action, reward, target = (data.rows[name] for name in ("source", "action", "reward", "target"))
-    model = data.model
-    origin = {} if model.decoder.shared else origins(model, {data.labels["level"][index[0]] - 1 for index in sets})
-    tables, (left, reached) = [], (positions(owner[end], range(len(sets))) for end in (source, target))
-    for index, leaving, arriving in zip(sets, left, reached, strict=True):
+    before = [] if data.model.decoder.shared else [data.labels["level"][index[0]] - 1 for index in sets]
+    origin, tables = origins(data.model, before), []
+    left, reached = (positions(owner[end], range(len(sets))) for end in (source, target))
+    for number, (index, leaving, arriving) in enumerate(zip(sets, left, reached, strict=True)):
         following = np.where(target[leaving] == END, 0, states[target[leaving]] + 1)
-        past = states[source[arriving]]
-        if len(past) and not model.decoder.shared:
-            past = origin[data.labels["level"][index[0]] - 1][past]
+        previous = states[source[arriving]]
+        past = origin[before[number]][previous] if before and len(arriving) else previous
+        sure = past != UNSURE
         kinds = [
             (place[source[leaving]], action[leaving], following),
             (place[source[leaving]], actions + action[leaving], reward_bins(reward[leaving])),
-            (place[target[arriving]], 2 * actions + states[source[arriving]], action[arriving]),
-            (place[target[arriving]], np.full(len(arriving), -1), past),
+            (place[target[arriving]], 2 * actions + previous, action[arriving]),
+            (place[target[arriving[sure]]], np.full(sure.sum(), -1), past[sure]),
         ]
         row, group, outcome = map(np.concatenate, zip(*kinds, strict=True))
         tables.append(OutcomeTable.of(len(index), row, group, outcome, actions))

@@ -37,4 +37,6 @@ def row_ids(*columns: np.ndarray) -> np.ndarray:
 
 
 def _occurrences(keys: np.ndarray) -> np.ndarray:
+    if keys.max(initial=0) > 64 * len(keys):  # sorting is slower, but needs no table of all keys
+        keys = row_ids(keys)
     return np.bincount(keys)[keys]

@@ -21,7 +21,7 @@ MOST_VALUES = 16  # of a feature that counts as discrete
 NEEDED_NATS = 2.0  # beyond the log of the number of features, which chance may reach
 WIDESPREAD = 3  # the states, and the episodes, in which an unneeded feature must vary to be exogenous
 MULTIPLIED = 3  # features are ignored only if that leaves so many times fewer states
-AFFORDABLE = 4  # rows for each distinct observation and action
+AFFORDABLE = 1  # rows for each distinct observation and action
 
 
 class Sample(NamedTuple):
@@ -55,13 +55,17 @@ def exogenous_features(data: Data, known: np.ndarray | None) -> np.ndarray | Non
     if not needed:
         return None
     exogenous = _spread(sample, states) >= WIDESPREAD - (0 if known is None else known)
-    # Ignoring a feature saves data but risks a weak effect, so it stops once the data can afford every look.
-    affordable = len(first) >= AFFORDABLE * data.num_actions * looks.max()
+    affordable = is_affordable(len(first), looks.max(), data.num_actions)
     if affordable or MULTIPLIED * _looks(codes[~exogenous]).max() > looks.max():
         exogenous[:] = False
     # A continuous feature can't be tested this way. It stays unless it would drown the needed ones.
     spacing = np.median(np.ptp(features[needed], axis=1) / codes[needed].max(1))
     return exogenous | (~codes.any(1) & (features.std(1) > spacing / 4))
+
+
+def is_affordable(rows: int, looks: int, actions: int) -> bool:
+    """Ignoring a difference saves data but risks a weak effect, so it stops once a table costs no more."""
+    return rows >= AFFORDABLE * looks * actions
 
 
 def discretise(features: np.ndarray) -> np.ndarray:

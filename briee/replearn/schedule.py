@@ -7,12 +7,15 @@ import numpy as np
 from briee.collect.data import Data
 from briee.interfaces import Metrics
 from briee.networks.decoders import Decoder
+from briee.replearn.coarsening import coarsen
 from briee.replearn.config import GameSettings
 from briee.replearn.game import GameResult, play
 from briee.replearn.start import Start
+from briee.replearn.survey import levels_look_alike
 from briee.replearn.trunk import train_trunk
 
 SURVEY_GROWTH, TRUNK_GROWTH = 1.5, 1.2  # of the stored rows
+COARSENING_ROWS = 2048  # until then, a table of all looks has cost no more than the game would
 FIRST_ROWS = 128  # which give a built-in trunk the scale of its input, before any trunk trains
 
 
@@ -28,6 +31,7 @@ class MinMaxRepLearn:
         self.fitted_at: dict[int, int] = {}  # the rows at each head's last fit
         self.surveyed_at, self.trained_at, self.trained_states = 0, 0, 0
         self.stressed_at = 0  # the states beyond one a head, when the metric was last chosen
+        self.coarsened_at = COARSENING_ROWS // 2
         self.all_fitted_at = 0  # in steps
         self.at_bound: list[int] = []
 
@@ -64,6 +68,12 @@ class MinMaxRepLearn:
         self.surveyed_at = data.rows_ever
         if self.start.reconsider(decoder, data, self.learned):
             self.learned, self.fitted_at, self.at_bound = False, {}, []
+        shared = decoder.shared or (self.learned and levels_look_alike(decoder, data))
+        multiplied = data.rows_ever > 2 * self.coarsened_at and self.start.may_be_multiplied(decoder, data)
+        if shared != decoder.shared or multiplied:
+            self.coarsened_at = max(data.rows_ever, self.coarsened_at)
+            if coarsen(decoder, data, self.game, shared):
+                self.start, self.learned, self.fitted_at = Start(by_appearance=False), True, {}
 
     def _refit(self, decoder: Decoder, data: Data, heads: set[int]) -> list[GameResult]:
         self.start.refit(decoder, data, heads)

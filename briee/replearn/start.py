@@ -12,10 +12,9 @@ from briee.networks.heads import EUCLIDEAN, Head, Metric, Prototypes
 from briee.replearn.appearance import Noise, recurring_directions, residual_noise
 from briee.replearn.clustering import Guess, cluster
 from briee.replearn.game import FEW_STATES, is_learned
-from briee.replearn.relevance import exogenous_features
-from briee.replearn.survey import Survey, gap_across_levels
+from briee.replearn.relevance import MULTIPLIED, exogenous_features, is_affordable
+from briee.replearn.survey import Survey, levels_look_alike
 
-SHARING_NATS = 24.0  # far more than a split needs, since sharing is not undone
 TRIAL_ROWS = 4096  # of a level; appearance that these have not made trustworthy never will be
 
 
@@ -52,8 +51,7 @@ class Start:
         if trusted and (decoder.total_states > 1.1 * len(decoder.heads) or (decoder.shared and exact)):
             return False
         # Appearance has nothing to say, so it is for the dynamics to show that levels are alike.
-        alike = decoder.share_levels is None and gap_across_levels(data) > SHARING_NATS
-        if (shared := decoder.share_levels or alike) == decoder.shared and trusted:
+        if (shared := levels_look_alike(decoder, data)) == decoder.shared and trusted:
             return False
         self.noise, self.metric = None, EUCLIDEAN
         decoder.reset(shared)
@@ -73,6 +71,13 @@ class Start:
         if (known is not None and kept.equal(known)) or not (survey := Survey.of(data, Metric(kept))):
             return False
         return self._try_appearance(decoder, data, survey, survey.favours_sharing(decoder, data))
+
+    def may_be_multiplied(self, decoder: Decoder, data: Data) -> bool:
+        """Whether appearance has so many states that chance may have multiplied them."""
+        many = max(len(head.bias) for head in decoder.heads) > MULTIPLIED * FEW_STATES
+        ignores = self.metric.kept is not None and not self.metric.kept.all()
+        affordable = not ignores and is_affordable(data.rows.size, decoder.total_states, data.num_actions)
+        return self.noise is not None and many and not affordable and _by_chance(data)
 
     def stress_recurring(self, decoder: Decoder, data: Data) -> None:
         """Give more weight to the directions that have told the states of many levels apart."""
@@ -158,11 +163,11 @@ class Start:
         data.decode(decoder)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"noise": self.noise, "metric": list(self.metric)}
+        return {"noise": self.noise, "metric": list(self.metric), "by_appearance": self.by_appearance}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.noise = state["noise"] and Noise(*state["noise"])
-        self.metric = Metric(*state["metric"])
+        self.metric, self.by_appearance = Metric(*state["metric"]), state["by_appearance"]
 
 
 def _clustered(
@@ -182,7 +187,10 @@ def _may_be_distracted(decoder: Decoder, data: Data) -> bool:
     """Whether appearance tells no states apart, or so many that chance may have multiplied them."""
     if not any(isinstance(head, Prototypes) and len(head.bias) > 1 for head in decoder.heads):
         return True
-    # Noise makes a stray state now and then, which is no sign of chance in the task.
+    return decoder.shared and decoder.total_states > FEW_STATES and _by_chance(data)
+
+
+def _by_chance(data: Data) -> bool:
+    """Whether first states or shared transitions are random. A stray state from noise is no sign of that."""
     edges, pairs = data.model.pooled, len(np.unique(data.model.pooled["pair"]))
-    by_chance = data.model.starts().max() < 0.8 or edges.size - pairs > 0.05 * (edges["count"].sum() - pairs)
-    return decoder.shared and decoder.total_states > FEW_STATES and bool(by_chance)
+    return bool(data.model.starts().max() < 0.8 or edges.size - pairs > 0.05 * (edges["count"].sum() - pairs))

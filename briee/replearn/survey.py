@@ -19,6 +19,7 @@ from briee.replearn.regression import Regression
 
 SAMPLE = 512  # observations whose distances are measured
 POOLED_ROWS = 4096  # on which levels are compared
+SHARING_NATS = 24.0  # far more than a split needs, since sharing is not undone
 FAMILIAR = 8  # stored visits, after which a pair has shown its likely outcomes
 MANY_STARTS = 100  # of which two are all but sure to agree, if there are up to 1,000 first states
 MOST_BRANCHES = 32  # the effective number of next states of a typical pair
@@ -136,6 +137,11 @@ def _occurrences(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The keys renumbered from 0, and how often each one occurs."""
     _, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
     return inverse, counts[inverse]
+
+
+def levels_look_alike(decoder: Decoder, data: Data) -> bool:
+    """By their dynamics, unless the user has chosen."""
+    return gap_across_levels(data) > SHARING_NATS if decoder.share_levels is None else decoder.share_levels
 
 
 def gap_across_levels(data: Data) -> float:
