@@ -17,6 +17,7 @@ STALLED = 0.1  # if fewer episodes would meet an unknown pair, more pairs count 
 ROUND_WORK = 2  # a round's episodes for each missing visit in the first unknown states
 GREEDY_SHARE = 0.25  # of the exploring steps
 QUOTA_GROWTH = 1.5
+ROUND_GROWTH = 0.25  # of the episodes so far, the most in a round under a shared head
 
 
 class FrontierRollIns:
@@ -71,6 +72,10 @@ class FrontierRollIns:
                 room = math.inf if unbounded else max(2 * total, 4 * model.num_actions)
                 if room >= wanted or self.quota == self.first_quota:
                     size = max(ROUND_WORK * first / (self.uniform_steps or horizon), min(wanted, room))
+                    if (
+                        explorer.decoder.shared
+                    ):  # a few short episodes make the work an episode does seem tiny
+                        size = min(size, ROUND_GROWTH * sampler.episodes + 1)
                     return route, reach, math.ceil(max(size, self.least_episodes))
             self.quota = math.ceil(QUOTA_GROWTH * self.quota)
 

@@ -36,10 +36,10 @@ def _origins(edges: Edges, before: np.ndarray, states: int, actions: int) -> np.
     arrivals.reshape(states, -1)[edges["next"][going_on], edges["pair"][going_on]] = edges["count"][going_on]
     by_origin = arrivals.sum(2) @ (before[:, None] == np.unique(before[before != UNSURE]))
     alike = _evidence(arrivals) + _evidence(by_origin[:, None]) <= DISTINCT_NATS
-    arrivals = arrivals.reshape(states, -1)
-    origin = (alike * (1 + arrivals.sum(1))).argmax(1)
-    agreement = (origin[:, None] == origin) @ arrivals / (arrivals.sum(0) + 1e-12)  # (states, pairs)
-    return np.where((arrivals * agreement).sum(1) >= SURE * arrivals.sum(1), origin, UNSURE)
+    by_pair = arrivals.reshape(states, -1)
+    origin = (alike * (1 + by_pair.sum(1))).argmax(1)
+    agreement = (origin[:, None] == origin) @ by_pair / (by_pair.sum(0) + 1e-12)
+    return np.where((by_pair * agreement).sum(1) >= SURE * by_pair.sum(1), origin, UNSURE)
 
 
 def _evidence(counts: np.ndarray) -> np.ndarray:

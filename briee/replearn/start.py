@@ -1,6 +1,6 @@
 """Where the game starts: from states by appearance if the data trust them, and otherwise from one state."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,8 @@ class Start:
         trusted = self.noise is not None and survey.trusts(data, states, decoder.shared, self.noise, bound)
         if learned:
             if not trusted:
-                self._distrust(decoder, data)
+                self.noise, self.metric = None, EUCLIDEAN
+                _clear(decoder, data, lambda head: isinstance(head, Prototypes))
             return False
         shared = survey.favours_sharing(decoder, data)
         worth_trying = not trusted or self._improves(survey.noise, shared != decoder.shared)
@@ -95,13 +96,6 @@ class Start:
         finer = new.mean < self.noise.mean - self.noise.deviation / 2
         return finer or (changes_sharing and new.mean < self.noise.radius())
 
-    def _distrust(self, decoder: Decoder, data: Data) -> None:
-        self.noise, self.metric = None, EUCLIDEAN
-        for number, head in enumerate(decoder.heads):
-            if isinstance(head, Prototypes):
-                decoder.set_head(number, Head.constant(decoder.encoder.width, decoder.device))
-        data.decode(decoder)
-
     def _measure_noise(
         self, decoder: Decoder, data: Data, survey: Survey, old: Noise, refit: bool = False
     ) -> None:
@@ -116,10 +110,12 @@ class Start:
             self.refit(decoder, data, range(len(decoder.heads)))
 
     def follow_trunk(self, decoder: Decoder, data: Data, learned: bool) -> None:
-        """Find the prototypes again in a trunk's new features, or else leave its heads to the game."""
+        """Find the prototypes again in a trunk's new features. Otherwise the game gets the small heads."""
         trusted, self.noise = self.noise is not None, None
         if trusted and not learned and (survey := Survey.of(data)):
             self._try_appearance(decoder, data, survey, decoder.shared)
+        if trusted and self.noise is None:
+            _clear(decoder, data, lambda head: len(head.bias) > FEW_STATES)
 
     def _try_appearance(self, decoder: Decoder, data: Data, survey: Survey, share: bool) -> bool:
         too_late = (
@@ -168,6 +164,14 @@ class Start:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.noise = state["noise"] and Noise(*state["noise"])
         self.metric, self.by_appearance = Metric(*state["metric"]), state["by_appearance"]
+
+
+def _clear(decoder: Decoder, data: Data, condition: Callable[[Head | Prototypes], bool]) -> None:
+    """Leave the heads that meet `condition` with one state."""
+    for number, head in enumerate(decoder.heads):
+        if condition(head):
+            decoder.set_head(number, Head.constant(decoder.encoder.width, decoder.device))
+    data.decode(decoder)
 
 
 def _clustered(

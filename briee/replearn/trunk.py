@@ -49,11 +49,14 @@ class Transitions(NamedTuple):
 
 def objective(rows: Transitions, predictors: Predictors, logits: Tensor, next_logits: Tensor) -> Tensor:
     """The gap, less the reward's log loss, for each row. The blind predictor passes no gradient to φ."""
-    states, ended = logits.softmax(1)[:, :, None], rows.ended[:, None]
+    heads, own = len(predictors.blind), torch.arange(len(logits), device=logits.device)
+    # As a belief over the states of all heads, a row needs no copy of its own head's table.
+    at_head = rows.head[:, None, None] == torch.arange(heads, device=logits.device)[:, None]
+    states, ended = (logits.softmax(1)[:, None] * at_head).flatten(1), rows.ended[:, None]
     discriminator = torch.cat([next_logits.softmax(1) * ~ended, ended], 1)
-    predicted = (states * predictors.following[rows.head, :, rows.action]).sum(1)
-    blind = (states.detach() * predictors.blind[rows.head]).sum(1)
-    reward = (states[:, :, 0] * predictors.rewards[rows.head, :, rows.action, rows.reward_bin]).sum(1)
+    predicted = torch.tensordot(states, predictors.following.flatten(0, 1), 1)[own, rows.action]
+    blind = states.detach() @ predictors.blind.flatten(0, 1)
+    reward = torch.tensordot(states, predictors.rewards.flatten(0, 1), 1)[own, rows.action, rows.reward_bin]
     return (discriminator * (predicted / blind).log()).sum(1) + reward.log()
 
 
@@ -69,13 +72,14 @@ def train_trunk(decoder: Decoder, data: Data, settings: GameSettings) -> bool:
     centre, weight, bias = _softened_heads(decoder, data, states)
     optimiser = Adam(([*trunk.parameters(), weight, bias], settings.trunk_rate))
     cumulative = torch.as_tensor(weights.cumsum() / weights.sum(), device=device)
+    own = torch.arange(2 * settings.batch, device=device)
 
     def step() -> Tensor:
         drawn = torch.searchsorted(cumulative, cumulative.new_empty(settings.batch).uniform_(0, 1 - 1e-9))
         batch = Transitions(*(column[drawn] for column in rows))
         features = trunk(data.observations[torch.cat([batch.source, batch.target])])
         head = torch.cat([batch.head, batch.next_head])
-        logits = torch.baddbmm(bias[head, None], (features - centre[head])[:, None], weight[head])[:, 0]
+        logits = (torch.tensordot(features - centre[head], weight, ([1], [1])) + bias)[own, head]
         optimiser.step(loss := -objective(batch, predictors, *logits.chunk(2)).mean())
         return loss.detach()
 
