@@ -44,11 +44,12 @@ class LatentModel:
         Where a pair is untried at this level, the other levels vouch for at most H/2 visits. Exploration
         therefore tries every level in the end, at a cost of the order of what it has spent by then.
         """
-        own = self.visits(h)
         if not self.decoder.shared:
-            return own
-        pooled = self.pooled.visits(own.shape)
-        return np.where(own > 0, np.maximum(pooled, own), np.minimum(pooled, self.horizon / 2))
+            return self.visits(h)
+        pooled, own = self.pooled.visits(self._shape(h)), self.levels[h]
+        counts, tried = np.minimum(pooled, self.horizon / 2), own["pair"]
+        counts.ravel()[tried] = pooled.take(tried)
+        return np.maximum(counts, self.visits(h)) if h + 1 == self.horizon else counts
 
     def starts(self) -> np.ndarray:
         """The share of episodes that began in each state."""

@@ -93,4 +93,4 @@ def recurring_directions(heads: list[Prototypes], noise: Noise) -> Tensor | None
     rank = int((singular.square() > 2 * by_chance).sum())
     if not 0 < rank <= free / 3 or (gain := (dimensions / rank) ** 0.25 / 2) < 1.5:
         return None
-    return directions[:rank] * math.sqrt(gain - 1)
+    return directions[:rank].contiguous() * math.sqrt(gain - 1)

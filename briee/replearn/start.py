@@ -14,6 +14,7 @@ from briee.replearn.clustering import Guess, cluster
 from briee.replearn.game import FEW_STATES, is_learned
 from briee.replearn.relevance import MULTIPLIED, exogenous_features, is_affordable
 from briee.replearn.survey import Survey, levels_look_alike
+from briee.replearn.trust import is_trusted
 
 TRIAL_ROWS = 4096  # of a level; appearance that these have not made trustworthy never will be
 
@@ -37,8 +38,8 @@ class Start:
             return False
         if self.noise is not None and not learned:
             self._measure_noise(decoder, data, survey, self.noise)
-        states, bound = data.labels["state"], decoder.latent_states
-        trusted = self.noise is not None and survey.trusts(data, states, decoder.shared, self.noise, bound)
+        states = data.labels["state"]
+        trusted = self.noise is not None and is_trusted(survey, data, states, decoder.shared, self.noise)
         if learned:
             if not trusted:
                 self.noise, self.metric = None, EUCLIDEAN
@@ -129,7 +130,7 @@ class Start:
             return False  # a trunk would learn whatever outliers became states
         for shared in dict.fromkeys([share, bool(decoder.share_levels)]):
             heads, states = _clustered(data, survey, shared, decoder.most_states(shared))
-            if survey.trusts(data, states, shared, survey.noise, decoder.latent_states):
+            if is_trusted(survey, data, states, shared, survey.noise):
                 self.noise, self.metric = survey.noise, survey.metric
                 decoder.reset(shared)
                 for number, head in heads.items():
