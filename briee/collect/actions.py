@@ -73,9 +73,6 @@ class FrontierActions:
             lacking = missing[members[0]]
             taken = stratified_actions(lacking, len(members), self.rng)
             actions[members[: len(taken)]], uniform[members[: len(taken)]] = taken, True
-            if len(spare := members[len(taken) :]) and not shared:
-                # One action for all would only make the state seem well visited. Zero values must tie too.
-                actions[spare] = spread_actions(route.onward(h)[planned[spare]] + 1e-12, states[spare])
             self.outdated |= bool((np.bincount(taken, minlength=len(lacking)) >= lacking)[taken].any())
         return Choice(actions, uniform, hopeful)
 

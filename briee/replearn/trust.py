@@ -5,9 +5,8 @@ import numpy as np
 from briee.collect.data import Data
 from briee.planning.edges import END
 from briee.replearn.appearance import Noise
-from briee.replearn.outcomes import reward_bins
-from briee.replearn.prediction import Predictor, row_ids
-from briee.replearn.survey import POOLED_ROWS, Survey
+from briee.replearn.prediction import row_ids
+from briee.replearn.survey import Survey
 
 FAMILIAR = 8  # stored visits, after which a pair has shown its likely outcomes
 MANY_STARTS = 100  # of which two are all but sure to agree, if there are up to 1,000 first states
@@ -20,17 +19,13 @@ def is_trusted(survey: Survey, data: Data, states: np.ndarray, shared: bool, noi
     bound, level = data.model.decoder.latent_states, data.labels["level"]
     is_full = bound is not None and states.max() + 1 >= bound * (data.horizon if shared else 1)
     states = row_ids(level * (not shared), states)
-    own, head = states[survey.sample], level[survey.sample] * (not shared)
-    distances = np.where(head[:, None] == head, survey.distances, np.inf)
-    same, steps = own[:, None] == own, Recurrence(data, states)
+    own, steps = states[survey.sample], Recurrence(data, states)
     return not (
-        (is_full and lumps_looks(distances[same], noise))
-        or tiles_a_continuum(same[distances <= noise.typical_pair])
+        (is_full and lumps_looks(survey.distances[own[:, None] == own], noise))
         or steps.seldom_recur()
         or steps.scatter()
         or steps.keep_surprising()
         or starts_never_recur(states, level)
-        or (shared and are_idle(data, states))
     )
 
 
@@ -38,11 +33,6 @@ def lumps_looks(distances: np.ndarray, noise: Noise) -> bool:
     """There are more looks than the user's bound allows states, so the game must choose those that matter."""
     distances = distances[np.isfinite(distances)]
     return bool((distances > 2 * noise.radius()).sum() > 0.05 * len(distances))
-
-
-def tiles_a_continuum(close_pairs_agree: np.ndarray) -> bool:
-    """Such states part many close observations."""
-    return bool((~close_pairs_agree).sum() > 0.2 * len(close_pairs_agree) + BENEFIT_OF_DOUBT)
 
 
 class Recurrence:
@@ -75,15 +65,3 @@ def starts_never_recur(states: np.ndarray, level: np.ndarray) -> bool:
     """One state without noise, such as a blank screen, must not vouch for others that never recur."""
     sizes = np.bincount(states)[states[level == 0]]
     return bool(len(sizes) >= MANY_STARTS and sizes.max() == 1)
-
-
-def are_idle(data: Data, states: np.ndarray) -> bool:
-    """These states are well tried, and yet no action moves them and no reward depends on them."""
-    source, action, reward, target = (
-        data.rows[name][-POOLED_ROWS:] for name in ("source", "action", "reward", "target")
-    )
-    before, episode = row_ids(states[source]), data.labels["episode"][source]
-    if not 1 < before.max(initial=0) + 1 <= len(before) / (2 * data.num_actions):
-        return False
-    moves = Predictor(before, np.where(target == END, 0, states[target] + 1), episode).gain(action)
-    return max(moves, Predictor(row_ids(action), reward_bins(reward), episode).gain(before)) <= 0
