@@ -8,6 +8,7 @@ import math
 import resource
 import statistics
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -18,6 +19,7 @@ from briee.experiment.cli.sources import compose
 from briee.experiment.record import Record
 from briee.job import job
 from briee.planning.level_test import NO_EFFECTS
+from briee.replearn.origins import UNSURE
 
 FIRST_SEED = 1000  # nothing was tuned on seeds from here up
 
@@ -49,6 +51,17 @@ def nothing(*arguments: Any) -> None:
     return None
 
 
+def no_origins(model: Any, levels: Iterable[int]) -> dict[int, np.ndarray]:
+    return {h: np.full(model.decoder.states(h), UNSURE) for h in levels if h >= 0}
+
+
+def disguised(look: str) -> str:
+    keys = f"env.horizon=7 env.kwargs.task=${{seed}} env.kwargs.look={look}"
+    return (
+        f"{GYM}examples.disguised_lock:DisguisedLock-v0 {keys} stop.target_return=0.95 stop.episodes=10000 "
+    )
+
+
 def independent_actions(missing: np.ndarray, episodes: int, rng: np.random.Generator) -> np.ndarray:
     return rng.integers(len(missing), size=episodes)
 
@@ -71,6 +84,12 @@ LAYOUTS = ("DoorKey-5x5", "KeyCorridorS3R1", "DoorKey-8x8", "MultiRoom-N4-S5")
 SIMPLEX, MANY_ACTIONS = "env=combolock_simplex stop.episodes=40000 ", lock(3) + "env.actions=200 "
 MAZES = "env=mazes stop.target_share=0.95 stop.episodes=1200 "
 BITS = "env=combolock_exogenous stop.episodes=30000 "
+TWO_ACTIONS = BITS + "env.actions=2 env.horizon=20 "
+BOUNDED = lock(6) + "env.distractors=3 agent.latent_states=3 stop.episodes=10000 "
+ROOMS = GYM + "examples.rooms:Rooms-v0 env.horizon=30 env.kwargs.task=${seed} stop.target_return=0.9 "
+ROOMS += "stop.episodes=1500 "
+FLICKERING_ROOMS = ROOMS + "env.kwargs.bits=16 env.kwargs.flip_probability=0.5 "
+FACTORED_TAXI = TAXI + "env.wrappers=[examples.factored_taxi.Factored] stop.target_return=7.85 "
 DISTRACTORS = "env=combolock_distractors stop.episodes=30000 "
 RANDOM = "env=random stop.target_share=0.95 stop.episodes=30000 "
 IMAGES = "env=combolock_images decoder=cnn stop.target_share=0.95 stop.episodes=30000 "
@@ -98,6 +117,9 @@ SUITES = {
         ),
         Task("No decoy", "env=combolock_no_decoy stop.episodes=10000"),
         Task("Random Block MDP", RANDOM),
+        Task("Salt and pepper", disguised("salt_and_pepper")),
+        Task("Blank when dead", disguised("blank_when_dead")),
+        Task("Three distractors, three states", BOUNDED),
         Task("Sign flips", "env=combolock_flipped decoder=mlp stop.target_share=0.95 stop.episodes=30000"),
     ],
     "exogenous": [
@@ -106,15 +128,19 @@ SUITES = {
         Task("100 bits, H=10", BITS + "env.bits=100"),
         Task("Drift", BITS + "env.process=drift"),
         Task("Chains", BITS + "env.process=chains"),
+        Task("10 bits, H=20, two actions", TWO_ACTIONS),
         Task("PPE's lock", "env=combolock_ppe stop.episodes=30000"),
         Task("Distractors", DISTRACTORS),
         Task("Nine mazes", MAZES),
+        Task("Rooms, with bits that last", ROOMS),
+        Task("Rooms, with bits that flicker", FLICKERING_ROOMS),
     ],
     "gym": [
         *(Task(f"DeepSea {size}", deep_sea(size)) for size in (20, 50, 100)),
         Task("Stochastic DeepSea 20", STOCHASTIC_SEA),
         Task("CliffWalking", CLIFF),
         Task("Taxi", TAXI),
+        Task("Factored Taxi", FACTORED_TAXI),
         Task("FrozenLake8x8", LAKE + "stop.target_share=0.95"),
         *(Task(f"{name}, one layout", one_layout(name)) for name in LAYOUTS),
         Task("Noisy pixels", one_layout("DoorKey-5x5", "examples.noise.PixelNoise", view="RGBImgObsWrapper")),
@@ -177,6 +203,23 @@ SUITES = {
             "No weight on busy states", DISTRACTORS, 5, {"planning.bonus.Elliptical.__call__": plain_counts}
         ),
         Task("No tie-break", SIMPLEX, 5, {"planning.sparse.TIE_BREAK": 0.0}),
+        Task("No origins", TWO_ACTIONS, 5, {"replearn.outcomes.origins": no_origins}),
+        Task("No replay of the game", ROOMS, 3, {"replearn.schedule.coarsen": nothing}),
+        Task("No return of ignored features", FACTORED_TAXI, 3, {"replearn.relevance.AFFORDABLE": math.inf}),
+        Task("No bound on a shared round", DOOR_KEY, 10, {"collect.frontier.ROUND_GROWTH": 1e9}),
+        Task(
+            "No wide search for recurrence", GRAPH, 1, {"replearn.survey.Survey._recurs_among_all": nothing}
+        ),
+        *(
+            Task(f"No check that {check}", words, seeds, {f"replearn.trust.{name}": nothing})
+            for check, name, words, seeds in (
+                ("looks fit the bound", "lumps_looks", BOUNDED, 5),
+                ("pairs recur", "Recurrence.seldom_recur", FLICKERING_ROOMS, 3),
+                ("pairs don't scatter", "Recurrence.scatter", DISTRACTORS, 5),
+                ("familiar pairs settle", "Recurrence.keep_surprising", disguised("salt_and_pepper"), 10),
+                ("first states recur", "starts_never_recur", disguised("blank_when_dead"), 5),
+            )
+        ),
     ],
     "paper": [Task("Published recipe, H=6", lock(6) + "agent=briee_paper stop.episodes=6000", 1)],
     "gpu": [

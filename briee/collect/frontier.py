@@ -60,10 +60,6 @@ class FrontierRollIns:
         while True:
             threshold = (self.untried_bonus or 1) / math.sqrt(self.quota + 0.5)
             route, endless = Route(explorer, threshold, range(horizon)), self.quota > model.steps
-            # A large bonus may draw the plan to a state that is hardly ever met, past work that is certain.
-            # Under a shared head an episode plans again when it misses that state.
-            if 0 < route.chance() < STALLED and not explorer.decoder.shared:
-                route = max(route, Route(explorer, threshold, range(horizon), surest=True), key=Route.chance)
             reach = route.chance()
             if reach >= STALLED or endless:
                 # Under a shared head an episode finds further work by itself.

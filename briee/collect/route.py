@@ -3,7 +3,6 @@
 import numpy as np
 
 from briee.planning.explorer import Explorer, Optimism
-from briee.planning.sparse import IMPATIENCE
 
 LIKELY = 0.05  # a state that fewer episodes arrive at is not counted as work
 
@@ -15,15 +14,12 @@ def missing_visits(optimism: Optimism, h: int, states: np.ndarray) -> np.ndarray
 
 
 class Route:
-    """The optimistic plan over `levels`. A pair is unknown if its bonus exceeds `threshold`.
+    """The optimistic plan over `levels`. A pair is unknown if its bonus exceeds `threshold`."""
 
-    The `surest` plan values all unknown pairs alike, so it maximises the probability of meeting one.
-    """
-
-    def __init__(self, explorer: Explorer, threshold: float, levels: range, surest: bool = False) -> None:
+    def __init__(self, explorer: Explorer, threshold: float, levels: range) -> None:
         self.model, self.levels = explorer.data.model, levels
         self.optimism = explorer.optimism(threshold)
-        self.q = {} if surest else explorer.plan(self.optimism, levels).tables
+        self.q = explorer.plan(self.optimism, levels).tables
         self.actions: dict[int, np.ndarray] = {}
         self.frontier: dict[int, np.ndarray] = {}  # the states whose best action is unknown
         self.reach: dict[int, np.ndarray] = {}  # each state's probability of coming to an unknown pair
@@ -31,8 +27,6 @@ class Route:
         reach = np.zeros(explorer.decoder.states(min(levels.stop, self.model.horizon - 1)) + 1)
         for h in reversed(levels):
             expected = self._kernels[h].expect(reach)
-            if surest:
-                self.q[h] = np.maximum((1 - IMPATIENCE) * expected, self.optimism.at(h) > 0)
             self.actions[h] = self.q[h].argmax(1)
             chosen = np.arange(len(self.q[h])), self.actions[h]
             self.frontier[h] = self.optimism.at(h)[chosen] > 0

@@ -27,7 +27,9 @@ def value_iteration(
 ) -> dict[int, np.ndarray]:
     """Q_h = r̂ + b_h + P̂·max Q_{h+1}, as (states, actions) for each of `levels`.
 
-    An untried pair earns its bonus at every step that is left. With no bonus, it earns the worst reward.
+    Under a shared head, an untried pair earns its bonus at every step that is left. Otherwise it earns it H
+    times at any level, or a rare early state would outweigh certain work at a late one. With no bonus, it
+    earns the worst reward.
     """
     q, discount = {}, 1 - IMPATIENCE / model.horizon
     values = np.zeros(model.decoder.states(min(levels.stop, model.horizon - 1)) + 1)
@@ -37,7 +39,7 @@ def value_iteration(
         if bonus is None:
             table[kernel.untried] = left * model.reward_range[0] - 1e-6 * model.reward_scale
         else:
-            table += bonus(h) * np.where(kernel.untried, left, 1)
+            table += bonus(h) * np.where(kernel.untried, left if model.decoder.shared else model.horizon, 1)
         values = np.zeros(len(table) + 1)
         table.T.copy().max(0, out=values[:-1])  # NumPy reduces a short last axis ten times more slowly
     return q
