@@ -70,7 +70,8 @@ def _first_splits(regression: Regression, outcomes: Outcomes, training: Tensor) 
         part.take_along_dim(ridge[..., :1], 1)[:, :, None] for part in (shrinkage, leverage)
     )
     covariance = moments * shrinkage @ moments.mT - weighted * leverage @ weighted.mT
-    canonical = torch.linalg.eigh(covariance).eigenvectors[..., -1:].mT @ weighted
+    # In float32 this may fail to converge where the features predict next to nothing.
+    canonical = torch.linalg.eigh(covariance.double()).eigenvectors[..., -1:].mT.float() @ weighted
     targets = torch.cat([canonical, residuals.take_along_dim(top[..., None], 2)], 2)
     scores = regression.predict(rearrange(targets, "b fold d row -> b (d fold) row"))
     scores = scores.take_along_dim(rearrange(ridge, "b fold d -> b 1 (d fold) 1"), 1)

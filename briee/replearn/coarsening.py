@@ -15,7 +15,7 @@ from briee.replearn.config import GameSettings
 from briee.replearn.game import play
 from briee.replearn.outcomes import reward_bins
 from briee.replearn.prediction import Predictor, row_ids
-from briee.replearn.relevance import MULTIPLIED
+from briee.replearn.relevance import MULTIPLIED, NEEDED_NATS
 
 MOST_PLAYS = 4
 
@@ -54,7 +54,7 @@ def only_exogenous_is_lost(data: Data, fine: np.ndarray, coarse: np.ndarray) -> 
     episode, outcome = data.labels["episode"][source], row_ids(next_coarse, reward_bins(reward))
     effect = Predictor(row_ids(coarse[source], action), outcome, episode).gain(fine[source])
     control = Predictor(row_ids(fine[source], next_coarse), next_fine, episode).gain(action)
-    return max(effect, control) <= 0
+    return max(effect, control) < NEEDED_NATS
 
 
 def _named(data: Data) -> np.ndarray:

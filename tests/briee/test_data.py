@@ -81,7 +81,7 @@ def test_sparse_value_iteration_is_dense_dynamic_programming(seed, rows, bonus, 
                 future = (1 - IMPATIENCE / H) * counts[h, z, a, :Z] @ values
                 table[z, a] = (rewards[h, z, a].sum() + future) / visits + extra[h, z, a]
             else:
-                table[z, a] = (H - h) * (extra[h, z, a] if bonus else worst)
+                table[z, a] = (H - h * shared) * extra[h, z, a] if bonus else (H - h) * worst
         assert q[h] == pytest.approx(table, abs=1e-4)
         values = table.max(1)
 

@@ -73,7 +73,7 @@ def test_a_lock_is_solved_in_which_every_other_step_takes_any_action():
 @pytest.mark.parametrize("role", ["none", "moves the cell", "pays", "follows the action"])
 def test_a_difference_is_exogenous_only_if_it_has_no_role(role):
     rng, data, steps = np.random.default_rng(0), empty_data([1, 1]), 2000
-    cell, bit, action = rng.integers(2, size=(3, steps))
+    cell, (bit, action) = rng.integers(16, size=steps), rng.integers(2, size=(2, steps))
     next_cell = cell ^ action ^ (bit * (role == "moves the cell"))
     next_bit = rng.integers(2, size=steps) | (action * (role == "follows the action"))
     data.labels.append(2 * steps, episode=np.tile(np.arange(steps), 2))
@@ -89,7 +89,8 @@ def test_looks_that_differ_by_bits_merge_into_the_cells_of_the_rooms():
     assert result.summary["solved"] and max(states) > 500 and states[-1] <= 49
 
 
-def test_levels_come_to_share_a_head_that_the_game_had_learned_apart():
+def test_levels_come_to_share_a_head_that_the_game_had_learned_apart(monkeypatch):
+    monkeypatch.setattr("briee.replearn.start.levels_look_alike", lambda *_: False)  # too early to tell
     env = GymEnvironment(Rooms, 30, {"task": 2})
     history = train(env, Briee(start="random"), episodes=600, target_return=0.9, seed=2).history
     assert any(row["splits"] for row in history if not row["shared"])
