@@ -73,9 +73,9 @@ def test_a_lock_is_solved_in_which_every_other_step_takes_any_action():
 @pytest.mark.parametrize("role", ["none", "moves the cell", "pays", "follows the action"])
 def test_a_difference_is_exogenous_only_if_it_has_no_role(role):
     rng, data, steps = np.random.default_rng(0), empty_data([1, 1]), 2000
-    cell, (bit, action) = rng.integers(16, size=steps), rng.integers(2, size=(2, steps))
-    next_cell = cell ^ action ^ (bit * (role == "moves the cell"))
-    next_bit = rng.integers(2, size=steps) | (action * (role == "follows the action"))
+    cell, bit, action = (rng.integers(values, size=steps) for values in (16, 2, 4))
+    next_cell = cell ^ (action % 2) ^ (bit * (role == "moves the cell"))
+    next_bit = rng.integers(2, size=steps) | (action // 2 * (role == "follows the action"))
     data.labels.append(2 * steps, episode=np.tile(np.arange(steps), 2))
     ends = {"source": np.arange(steps), "target": steps + np.arange(steps)}
     data.rows.append(steps, **ends, action=action, reward=bit * (role == "pays"))
