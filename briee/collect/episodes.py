@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from briee.collect.actions import Choice
-from briee.collect.data import Data, Steps
+from briee.collect.data import Batch, Data, Steps
 from briee.collect.sampler import Sampler
 from briee.networks.decoders import Decoder
 from briee.networks.heads import Prototypes
@@ -23,7 +23,8 @@ def play(
 
     With `may_abandon`, an episode ends as soon as it is no longer hopeful.
     """
-    batch = data.observe(decoder, sampler.reset(episodes), 0)
+    with torch.inference_mode():
+        batch = data.observe(decoder, sampler.reset(episodes), 0)
     running, chosen = np.arange(episodes), np.zeros(episodes, np.int64)
     returns, uniform_steps = np.zeros(episodes), 0
     for h in range(data.horizon):
@@ -35,22 +36,37 @@ def play(
             actions, uniform = actions[rows], uniform[rows]
             sampler.keep(torch.as_tensor(np.bincount(running, minlength=episodes) > 0, device=sampler.device))
         chosen[running], uniform_steps = actions, uniform_steps + int(np.count_nonzero(uniform))
-        step = sampler.step(torch.from_numpy(chosen.copy()).to(sampler.device))
-        returns += (paid := step.rewards.numpy(force=True))
-        rewards = paid[running].astype(float)
-        ends = step.terminated.numpy(force=True)[running] | (h + 1 == data.horizon)
-        going_on = (~ends).nonzero()[0]
-        finals = step.observations[running[ends]] if len(going_on) < len(running) else None
-        running, after = running[going_on], None
-        if len(running):
-            arrived = step.observations if len(running) == episodes else step.observations[running]
-            after = data.observe(decoder, arrived, h + 1)
-        steps = Steps(batch, actions, rewards, going_on, after, finals)
+        steps = _step(sampler, decoder, data, h, batch, chosen, running)
         data.add(h, steps, most_rows(decoder, data, h, uniform), uniform=uniform)
-        if after is None:
+        returns[running] += steps.rewards
+        if steps.after is None:
             break
-        batch = after
+        batch, running = steps.after, running[steps.going_on]
     return returns, uniform_steps
+
+
+@torch.inference_mode()  # a sixth faster; a user's bonus, which may need gradients, stays outside
+def _step(
+    sampler: Sampler,
+    decoder: Decoder,
+    data: Data,
+    h: int,
+    batch: Batch,
+    actions: np.ndarray,
+    running: np.ndarray,
+) -> Steps:
+    """Advance the `running` episodes, which are at `batch`. `actions` has an entry for every episode."""
+    step = sampler.step(torch.from_numpy(actions.copy()).to(sampler.device))
+    rewards = step.rewards.numpy(force=True)[running].astype(float)
+    ends = step.terminated.numpy(force=True)[running] | (h + 1 == data.horizon)
+    going_on, after = (~ends).nonzero()[0], None
+    finals = step.observations[running[ends]] if len(going_on) < len(running) else None
+    if len(going_on):
+        everyone = len(going_on) == len(actions)
+        after = data.observe(
+            decoder, step.observations if everyone else step.observations[running[going_on]], h + 1
+        )
+    return Steps(batch, actions[running], rewards, going_on, after, finals)
 
 
 def most_rows(decoder: Decoder, data: Data, h: int, uniform: np.ndarray) -> np.ndarray | int:
