@@ -220,6 +220,12 @@ SUITES = {
                 ("first states recur", "starts_never_recur", disguised("blank_when_dead"), 5),
             )
         ),
+        Task(
+            "No spread of spare episodes",
+            MNIST,
+            4,
+            {"collect.actions.FrontierActions._spread_spare": nothing},
+        ),
     ],
     "paper": [Task("Published recipe, H=6", lock(6) + "agent=briee_paper stop.episodes=6000", 1)],
     "gpu": [

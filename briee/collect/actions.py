@@ -73,8 +73,15 @@ class FrontierActions:
             lacking = missing[members[0]]
             taken = stratified_actions(lacking, len(members), self.rng)
             actions[members[: len(taken)]], uniform[members[: len(taken)]] = taken, True
+            if len(spare := members[len(taken) :]) and not shared:
+                self._spread_spare(actions, spare, state, h)
             self.outdated |= bool((np.bincount(taken, minlength=len(lacking)) >= lacking)[taken].any())
         return Choice(actions, uniform, hopeful)
+
+    def _spread_spare(self, actions: np.ndarray, spare: np.ndarray, state: int, h: int) -> None:
+        """One action for all the episodes left over in a state would only make it seem well visited."""
+        onward = self.route.onward(h).take(np.full(len(spare), state), 0, mode="clip")
+        actions[spare] = spread_actions(onward + 1e-12, np.zeros_like(spare))  # zero values must tie too
 
     def _replan(self, states: np.ndarray, h: int) -> Route:
         """Plan just far enough ahead for every episode to see an unknown pair."""

@@ -40,6 +40,12 @@ class Route:
         """That an episode meets an unknown pair."""
         return float(self.model.starts() @ self.reach[0])
 
+    def onward(self, h: int) -> np.ndarray:
+        """The optimistic value of where each pair leads, without its own bonus: (states, actions)."""
+        if h + 1 not in self.levels:
+            return np.zeros_like(self.q[h])
+        return self._kernels[h].expect(np.append(self.q[h + 1].max(1), 0))
+
     def work(self, enough: float) -> tuple[float, float]:
         """The visits that are missing in the first unknown states that episodes meet, and in all that they
         would meet if they went on by known actions. The second sum stops once it is `enough`."""
