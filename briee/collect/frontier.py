@@ -68,9 +68,7 @@ class FrontierRollIns:
                 room = math.inf if unbounded else max(2 * total, 4 * model.num_actions)
                 if room >= wanted or self.quota == self.first_quota:
                     size = max(ROUND_WORK * first / (self.uniform_steps or horizon), min(wanted, room))
-                    if (
-                        explorer.decoder.shared
-                    ):  # a few short episodes make the work an episode does seem tiny
+                    if explorer.decoder.shared:  # after a few short episodes, that estimate is far too large
                         size = min(size, ROUND_GROWTH * sampler.episodes + 1)
                     return route, reach, math.ceil(max(size, self.least_episodes))
             self.quota = math.ceil(QUOTA_GROWTH * self.quota)

@@ -12,7 +12,8 @@ from briee.replearn.appearance import FEW_FEATURES, Noise, state_means
 
 DISTINCT = 3.0  # deviations of the noise
 SEPARATED = 4.0  # deviations between the means of two states; the halves of one Gaussian are 1.6 apart
-BATCH_ROWS = 1024  # a batch ends once it has so many, and distances are taken for so many at a time
+BATCH_ROWS = 1024  # distances are taken for so many at a time, and a batch ends once it has so many...
+BATCH_FLOATS = 2**22  # ...or so many numbers
 PASSES = 3
 
 
@@ -40,7 +41,7 @@ def cluster(
                 yield head
                 continue
         batch.append((centre, features - centre, states))
-        if sum(len(states) for *_, states in batch) >= BATCH_ROWS:
+        if sum(len(states) for *_, states in batch) >= min(BATCH_ROWS, BATCH_FLOATS / len(centre)):
             yield from _refined(batch, noise, most, metric)
             batch = []
     if batch:

@@ -57,11 +57,9 @@ class Game:
     def __init__(self, decoder: Decoder, data: Data, samples: dict[int, np.ndarray]) -> None:
         self.decoder, self.data, self.device = decoder, data, decoder.device
         self.heads, self.samples = list(samples), list(samples.values())
-        index = padded(self.samples)
+        index, mask = padded(self.samples), row_mask(self.samples, self.device)
         features = data.features(index.ravel()).unflatten(0, index.shape)
-        self.regression, self.centre, self.directions = Regression.on(
-            features, row_mask(self.samples, self.device)
-        )
+        self.regression, self.centre, self.directions = Regression.on(features, mask)
 
     def play(self, settings: GameSettings) -> dict[int, GameResult]:
         decoder, most = self.decoder, self.decoder.most_states(self.decoder.shared)

@@ -68,6 +68,10 @@ class MinMaxRepLearn:
         self.surveyed_at = data.rows_ever
         if self.start.reconsider(decoder, data, self.learned):
             self.learned, self.fitted_at, self.at_bound = False, {}, []
+        self._coarsen(decoder, data)
+
+    def _coarsen(self, decoder: Decoder, data: Data) -> None:
+        """Try for fewer states, if the levels turn out alike or chance may have multiplied the looks."""
         shared = decoder.shared or (self.learned and levels_look_alike(decoder, data))
         multiplied = data.rows_ever > 2 * self.coarsened_at and self.start.may_be_multiplied(decoder, data)
         if shared != decoder.shared or multiplied:
@@ -79,9 +83,8 @@ class MinMaxRepLearn:
         self.start.refit(decoder, data, heads)
         results = play(decoder, data, heads, self.game)
         self.learned |= any(result.splits for result in results.values())
-        self.at_bound = sorted(
-            {*self.at_bound} - heads | {head for head in results if results[head].at_bound}
-        )
+        at_bound = {head for head, result in results.items() if result.at_bound}
+        self.at_bound = sorted({*self.at_bound} - heads | at_bound)
         return list(results.values())
 
     def _grown(self, decoder: Decoder, data: Data) -> list[int]:
