@@ -207,9 +207,6 @@ SUITES = {
         Task("No replay of the game", ROOMS, 3, {"replearn.schedule.coarsen": nothing}),
         Task("No return of ignored features", FACTORED_TAXI, 3, {"replearn.relevance.AFFORDABLE": math.inf}),
         Task("No bound on a shared round", DOOR_KEY, 10, {"collect.frontier.ROUND_GROWTH": 1e9}),
-        Task(
-            "No wide search for recurrence", GRAPH, 1, {"replearn.survey.Survey._recurs_among_all": nothing}
-        ),
         *(
             Task(f"No check that {check}", words, seeds, {f"replearn.trust.{name}": nothing})
             for check, name, words, seeds in (
