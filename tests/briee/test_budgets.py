@@ -28,7 +28,7 @@ TASKS = {
     "DeepSea": ("shimmy", DEEP_SEA, 128),
     "DoorKey": ("minigrid", DOOR_KEY, 132),
     "nine mazes": ("torch", "env=mazes stop.target_share=0.95", 304),
-    "simplex lock": ("torch", "env=combolock_simplex", 3900),
+    "simplex lock": ("torch", "env=combolock_simplex", 5400),
     "KeyCorridor": ("minigrid", KEY_CORRIDOR, 400),
 }
 

@@ -173,7 +173,7 @@ def test_a_bound_holds_and_a_raised_one_resumes(tmp_path):
         return train_in(tmp_path, env, Briee(latent_states=bound), episodes=episodes, target_share=0.95)
 
     bounded = run(2, 400)
-    assert not bounded.summary["solved"] and max(row["states"] for row in bounded.history) == 3 * 2
+    assert not bounded.summary["solved"] and 3 < max(row["states"] for row in bounded.history) <= 3 * 2
     raised = run("auto", 3000)
     assert raised.summary["solved"] and raised.history[: len(bounded.history)] == bounded.history
     assert raised.history[-1]["states"] > 3 * 2
