@@ -107,7 +107,7 @@ SUITES = {
     "long": [
         Task("H=250", lock(250), 3),
         Task("H=500", lock(500), 1),
-        Task("H=1000", lock(1000) + "stop.episodes=100000", 1),
+        Task("H=1000", lock(1000) + "stop.episodes=100000", 2),
     ],
     "general": [
         Task(
