@@ -26,11 +26,10 @@ class Route:
         self._kernels = {h: self.model.kernel(h) for h in levels}
         reach = np.zeros(explorer.decoder.states(min(levels.stop, self.model.horizon - 1)) + 1)
         for h in reversed(levels):
-            expected = self._kernels[h].expect(reach)
             self.actions[h] = self.q[h].argmax(1)
             chosen = np.arange(len(self.q[h])), self.actions[h]
             self.frontier[h] = self.optimism.at(h)[chosen] > 0
-            onward, reach = expected[chosen], np.zeros(len(self.q[h]) + 1)
+            onward, reach = self._kernels[h].expect(reach)[chosen], np.zeros(len(self.q[h]) + 1)
             self.reach[h] = np.maximum(onward, self.frontier[h], out=reach[:-1])
 
     def covers(self, h: int, states: np.ndarray) -> bool:

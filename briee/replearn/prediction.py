@@ -24,7 +24,7 @@ class Predictor:
 
     def _frequency(self, values: np.ndarray | int, prior: np.ndarray | float) -> np.ndarray:
         span = np.max(values, initial=0) + 1
-        hits, own_hits, rows, own_rows = (_occurrences(key * span + values) for key in self.keys)
+        hits, own_hits, rows, own_rows = (occurrences(key * span + values) for key in self.keys)
         return (hits - own_hits + prior) / (rows - own_rows + 1)
 
 
@@ -36,7 +36,8 @@ def row_ids(*columns: np.ndarray) -> np.ndarray:
     return np.unique(key, return_inverse=True)[1]
 
 
-def _occurrences(keys: np.ndarray) -> np.ndarray:
+def occurrences(keys: np.ndarray) -> np.ndarray:
+    """How often each entry's key occurs."""
     if keys.max(initial=0) > 64 * len(keys):  # sorting is slower, but needs no table of all keys
         keys = row_ids(keys)
     return np.bincount(keys)[keys]

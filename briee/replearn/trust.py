@@ -5,7 +5,7 @@ import numpy as np
 from briee.collect.data import Data
 from briee.planning.edges import END
 from briee.replearn.appearance import Noise
-from briee.replearn.prediction import row_ids
+from briee.replearn.prediction import occurrences, row_ids
 from briee.replearn.survey import Survey
 
 FAMILIAR = 8  # stored visits, after which a pair has shown its likely outcomes
@@ -42,8 +42,8 @@ class Recurrence:
         going_on = data.rows["target"] != END
         source, target, action = (data.rows[name][going_on] for name in ("source", "target", "action"))
         edges = row_ids(pairs := row_ids(states[source], action), states[target])
-        self.visits, self.others = np.bincount(pairs)[pairs], np.bincount(edges)[edges] - 1
-        self.novel = np.bincount(states)[states[target]] == 1
+        self.visits, self.others = occurrences(pairs), occurrences(edges) - 1
+        self.novel = occurrences(states)[target] == 1
 
     def seldom_recur(self) -> bool:
         """Under exogenous noise a pair seldom recurs, and when it does, it leads to a new state."""
@@ -63,5 +63,5 @@ class Recurrence:
 
 def starts_never_recur(states: np.ndarray, level: np.ndarray) -> bool:
     """One state without noise, such as a blank screen, must not vouch for others that never recur."""
-    sizes = np.bincount(states)[states[level == 0]]
+    sizes = occurrences(states)[level == 0]
     return bool(len(sizes) >= MANY_STARTS and sizes.max() == 1)
